@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.22)
+project(lazuli VERSION 0.1.0 LANGUAGES C)
+
+option(LAZULI_WERROR "Treat warnings as errors" OFF)
+option(LAZULI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+set(LAZULI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+# Assertions guard generated code, so optimised builds keep them.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The numerical rules forbid contracting a multiply and an add.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
+                    $<$<BOOL:${LAZULI_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE)
+if(LAZULI_SANITIZE)
+  add_compile_options(-fsanitize=${LAZULI_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${LAZULI_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET sleef jansson)
+
+# The tests link these objects, to reach functions that the shared library hides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(lazuli_objects OBJECT ${sources})
+target_include_directories(lazuli_objects PUBLIC include src)
+target_compile_definitions(lazuli_objects PRIVATE LZ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lazuli_objects PUBLIC PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
+
+add_library(lazuli SHARED)
+target_link_libraries(lazuli PRIVATE lazuli_objects)
+target_include_directories(lazuli PUBLIC include)
+# Binding at load keeps symbol look-ups out of the first compilation. The pool's threads run the
+# library's code, so it must outlive dlclose.
+target_link_options(lazuli PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+set_target_properties(lazuli PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+foreach(part cli examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(LAZULI_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

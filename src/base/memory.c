@@ -1,0 +1,127 @@
+#include "base/memory.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+static void *reported(void *block, size_t bytes)
+{
+    if (!block)
+        lz_fail(LZ_ERR_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
+    return block;
+}
+
+void *lz_heap_alloc(size_t bytes)
+{
+    return reported(calloc(1, bytes ? bytes : 1), bytes);
+}
+
+void *lz_heap_resize(void *block, size_t bytes)
+{
+    return reported(realloc(block, bytes ? bytes : 1), bytes);
+}
+
+void lz_heap_free(void *block)
+{
+    free(block);
+}
+
+void lz_text_free(char *text)
+{
+    free(text);
+}
+
+struct lz_chunk {
+    struct lz_chunk *older;
+    size_t capacity;
+    char bytes[];
+};
+
+/* An arena's chunks double from the first size to the full one. A few full chunks are kept when
+   their arena goes: touching fresh pages would cost a compilation as much as its own work. */
+enum { FIRST_CHUNK = 2 << 10, FULL_CHUNK = 64 << 10, SPARE_CHUNKS = 64 };
+static _Atomic(struct lz_chunk *) spares[SPARE_CHUNKS];
+
+static struct lz_chunk *new_chunk(size_t capacity)
+{
+    struct lz_chunk *chunk = NULL;
+    for (int i = 0; capacity == FULL_CHUNK && !chunk && i < SPARE_CHUNKS; i++)
+        if (atomic_load_explicit(&spares[i], memory_order_relaxed))
+            chunk = atomic_exchange(&spares[i], NULL);
+    if (!chunk)
+        chunk = lz_heap_resize(NULL, sizeof *chunk + capacity);
+    if (!chunk)
+        lz_throw_if(LZ_ERR_MEMORY);
+    chunk->capacity = capacity;
+    return chunk;
+}
+
+static void free_chunk(struct lz_chunk *chunk)
+{
+    for (int i = 0; chunk->capacity == FULL_CHUNK && i < SPARE_CHUNKS; i++) {
+        struct lz_chunk *none = NULL;
+        if (!atomic_load_explicit(&spares[i], memory_order_relaxed) &&
+            atomic_compare_exchange_strong(&spares[i], &none, chunk))
+            return;
+    }
+    lz_heap_free(chunk);
+}
+
+static void free_chunks(struct lz_chunk *chunk)
+{
+    while (chunk) {
+        struct lz_chunk *older = chunk->older;
+        free_chunk(chunk);
+        chunk = older;
+    }
+}
+
+void *lz_arena_grow(lz_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        lz_throw(LZ_ERR_MEMORY, "out of memory: cannot allocate %zu items of %zu bytes", count,
+                 size);
+    bytes = (bytes + 7) & ~(size_t)7;
+
+    struct lz_chunk *newest = arena->chunks;
+    if (newest && bytes > FULL_CHUNK / 2) { /* a chunk of its own, behind the one being filled */
+        struct lz_chunk *chunk = new_chunk(bytes < FULL_CHUNK ? FULL_CHUNK : bytes);
+        chunk->older = newest->older;
+        newest->older = chunk;
+        return chunk->bytes;
+    }
+    size_t capacity = newest ? newest->capacity * 2 : FIRST_CHUNK;
+    capacity = capacity < FULL_CHUNK ? capacity : FULL_CHUNK;
+    struct lz_chunk *chunk = new_chunk(bytes > capacity ? bytes : capacity);
+    chunk->older = newest;
+    *arena = (lz_arena){chunk->bytes + bytes, chunk->bytes + chunk->capacity, chunk};
+    return chunk->bytes;
+}
+
+void lz_arena_free(lz_arena *arena)
+{
+    free_chunks(arena->chunks);
+    *arena = (lz_arena){0};
+}
+
+void lz_arena_reset(lz_arena *arena)
+{
+    if (!arena->chunks)
+        return;
+    free_chunks(arena->chunks->older);
+    arena->chunks->older = NULL;
+    arena->next = arena->chunks->bytes;
+}
+
+void *lz_list_grow(lz_arena *arena, const void *items, int *capacity, size_t size)
+{
+    int old = *capacity;
+    if (old > INT_MAX / 2)
+        lz_throw(LZ_ERR_LIMIT, "a list has more than %d items", old);
+    *capacity = old ? old * 2 : 8;
+    void *larger = lz_arena_take(arena, *capacity, size);
+    return old ? memcpy(larger, items, old * size) : larger;
+}

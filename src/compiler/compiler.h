@@ -1,0 +1,53 @@
+/* From a function of the graph IR to something that runs. Both front ends come through here. */
+#ifndef LZ_COMPILER_COMPILER_H
+#define LZ_COMPILER_COMPILER_H
+
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "ir/ir.h"
+
+typedef enum lz_listing { LZ_LIST_OPTIMIZED, LZ_LIST_KERNELS, LZ_LIST_ASM } lz_listing;
+
+/* Borrowed until lz_compile returns; what it makes does not refer to the module. */
+typedef struct lz_compile_request {
+    const lz_module *module;
+    const lz_function *entry;
+    /* Static tensor types, one for each of the entry's arguments, which they must refine. */
+    const lz_type *arguments;
+    /* Which arguments' buffers a run may overwrite, or NULL for none. */
+    const bool *donated;
+    lz_device device;
+    /* As LAZULI_JIT=0 and LAZULI_FUSE=0, which have the same effect. */
+    bool portable, unfused;
+    /* If text is set, that stage is also printed to it. */
+    lz_text *text;
+    lz_listing listing;
+} lz_compile_request;
+
+/* Immutable and counted; any number of threads may run it at once. */
+typedef struct lz_compiled lz_compiled;
+
+typedef struct lz_compiled_info {
+    int n_arguments, n_results;
+    const lz_type *arguments, *results; /* static tensors; tuples are flattened */
+    const int *result_alias; /* for each result, the donated argument that it is left in, or -1 */
+    int kernels;             /* kernels and routines in the program, each counted where it stands */
+    int portable_kernels;    /* those of them that the portable executor runs */
+    int64_t temporary_bytes; /* the block that a run borrows */
+    int64_t held_bytes;      /* code and constants, for bounding a cache */
+} lz_compiled_info;
+
+lz_status lz_compile(const lz_compile_request *request, lz_compiled **compiled);
+const lz_compiled_info *lz_compiled_about(const lz_compiled *compiled);
+lz_compiled *lz_compiled_keep(lz_compiled *compiled);
+void lz_compiled_drop(lz_compiled *compiled);
+
+/* Arguments and results are dense and aligned to their elements. Results overlap nothing, except
+   that one with an alias must be that argument's buffer. Everything is allocated before the first
+   write, so after LZ_ERR_MEMORY donated arguments are whole. cancelled may be NULL; it is polled
+   between steps. */
+lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
+                 const atomic_bool *cancelled);
+
+#endif

@@ -1,0 +1,248 @@
+/* The graph IR: typed SSA with StableHLO's primitives and nested regions.
+
+   A module owns all of its parts through one arena. Nodes are in execution order, and a region may
+   use any value defined before the node that holds it. A node is verified when it is built
+   (ir/build.h) and is not changed afterwards, so any number of threads may read a module. */
+#ifndef LZ_IR_IR_H
+#define LZ_IR_IR_H
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+enum { LZ_MAX_NESTING = 256, LZ_MAX_NODES = 10000000 };
+
+/* Types */
+
+#define LZ_DYNAMIC INT64_MIN /* a `?` size */
+enum { LZ_UNRANKED = -1 };
+
+typedef enum lz_type_kind {
+    LZ_TYPE_TENSOR,
+    LZ_TYPE_SCALAR, /* an element outside a tensor, as in the arith dialect; its rank is 0 */
+    LZ_TYPE_TOKEN,
+    LZ_TYPE_TUPLE,
+} lz_type_kind;
+
+/* Passed by value. It borrows dims or members. */
+typedef struct lz_type {
+    lz_type_kind kind;
+    lz_dtype dtype;
+    int rank; /* for a tuple, how many members */
+    union {
+        const int64_t *dims;
+        const struct lz_type *members;
+    };
+} lz_type;
+
+static inline lz_type lz_tensor_type(lz_dtype dtype, int rank, const int64_t *dims)
+{
+    return (lz_type){.dtype = dtype, .rank = rank, .dims = dims};
+}
+
+static inline lz_type lz_with_dtype(lz_type type, lz_dtype dtype)
+{
+    return lz_tensor_type(dtype, type.rank, type.dims);
+}
+
+/* Of a static type. Every type in a module has a byte size that fits in int64_t. */
+static inline int64_t lz_type_elements(lz_type type)
+{
+    uint64_t count = 1; /* the sizes before a zero may multiply to anything */
+    for (int i = 0; i < type.rank; i++)
+        count *= (uint64_t)type.dims[i];
+    return (int64_t)count;
+}
+
+static inline int64_t lz_type_bytes(lz_type type)
+{
+    return lz_type_elements(type) * lz_dtypes[type.dtype].bytes;
+}
+
+bool lz_type_is_static(lz_type type);
+bool lz_type_equal(lz_type a, lz_type b);
+/* Whether some value could have both types: a `?` or a missing rank matches anything. */
+bool lz_type_compatible(lz_type a, lz_type b);
+lz_type lz_type_copy(lz_arena *arena, lz_type type);
+
+/* For messages: lz_type_describe(t).text is like "f32[32,784]", cut short if it must be. */
+typedef struct lz_description {
+    char text[160];
+} lz_description;
+lz_description lz_type_describe(lz_type type);
+
+/* Attributes */
+
+typedef struct lz_ints {
+    int n;
+    const int64_t *at;
+} lz_ints;
+
+#define LZ_INTS(...)                                                                               \
+    ((lz_ints){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), (int64_t[]){__VA_ARGS__}})
+
+static inline lz_ints lz_shape_of(lz_type type)
+{
+    return (lz_ints){type.rank, type.dims};
+}
+
+/* Where value is in list, or -1. */
+static inline int lz_ints_find(lz_ints list, int64_t value)
+{
+    for (int i = 0; i < list.n; i++)
+        if (list.at[i] == value)
+            return i;
+    return -1;
+}
+
+/* A constant's elements, row-major, stored as in an array. A splat stores one. */
+typedef struct lz_dense {
+    lz_type type;
+    bool splat;
+    const void *data;
+} lz_dense;
+
+typedef enum lz_attr_kind {
+    LZ_ATTR_INT, /* booleans and enumerations too */
+    LZ_ATTR_INTS,
+    LZ_ATTR_FLOAT,
+    LZ_ATTR_STRING,
+    LZ_ATTR_DENSE,
+} lz_attr_kind;
+
+typedef enum lz_attr_key {
+#define LZ_ATTR(id, ...) LZ_A_##id,
+#include "ir/attrs.def"
+#undef LZ_ATTR
+    LZ_ATTR_KEY_COUNT
+} lz_attr_key;
+
+/* The key decides which member is in use. */
+typedef struct lz_attr {
+    lz_attr_key key;
+    union {
+        int64_t integer;
+        lz_ints ints;
+        double real;
+        const char *string;
+        const lz_dense *dense;
+    };
+} lz_attr;
+
+typedef enum lz_direction {
+    LZ_CMP_EQ,
+    LZ_CMP_NE,
+    LZ_CMP_GE,
+    LZ_CMP_GT,
+    LZ_CMP_LE,
+    LZ_CMP_LT
+} lz_direction;
+
+typedef enum lz_compare_type {
+    LZ_CMP_NOTYPE,
+    LZ_CMP_FLOAT,
+    LZ_CMP_TOTALORDER,
+    LZ_CMP_SIGNED,
+    LZ_CMP_UNSIGNED,
+} lz_compare_type;
+
+enum { LZ_PRECISION_CONFIG_DEFAULT, LZ_PRECISION_CONFIG_HIGH, LZ_PRECISION_CONFIG_HIGHEST };
+
+/* Ops, values and regions */
+
+typedef enum lz_op {
+#define LZ_OP(id, ...) LZ_OP_##id,
+#include "ir/ops.def"
+#undef LZ_OP
+    LZ_OP_COUNT
+} lz_op;
+
+/* What passes may assume of an op. */
+typedef enum lz_trait {
+    LZ_ELEMENTWISE = 1, /* each result element depends on the operands' elements at its index; an
+                           operand of select or clamp may instead have rank 0 */
+    LZ_COMMUTATIVE = 2,
+    LZ_EFFECTFUL = 4, /* it must run although nothing uses its results */
+} lz_trait;
+
+const char *lz_op_name(lz_op op);
+bool lz_op_has(lz_op op, lz_trait trait);
+
+/* In the module's source text, from 1. Line 0 is nowhere. */
+typedef struct lz_location {
+    int32_t line, column;
+} lz_location;
+
+typedef struct lz_node lz_node;
+
+typedef struct lz_value {
+    lz_type type;
+    lz_node *node; /* NULL for a region's argument */
+    int32_t index; /* among the node's results, or the region's arguments */
+    int32_t id;    /* below the module's n_values, so passes keep their facts in arrays */
+} lz_value;
+
+typedef struct lz_region {
+    int n_args, n_results;
+    lz_value *args;
+    lz_node *first, *last;
+    lz_value **results; /* the operands of the terminator, which is not a node */
+} lz_region;
+
+struct lz_node {
+    lz_op op;
+    int n_in, n_out, n_attrs, n_regions;
+    lz_location at;
+    lz_value **in;
+    lz_value *out;
+    lz_attr *attrs;
+    lz_region **regions;
+    lz_node *next;
+};
+
+#define LZ_EACH_NODE(node, region) for (lz_node *node = (region)->first; node; node = node->next)
+
+/* NULL if the node does not have it. */
+const lz_attr *lz_attr_find(const lz_node *node, lz_attr_key key);
+/* An absent integer is 0, and an absent list is empty. */
+int64_t lz_attr_int(const lz_node *node, lz_attr_key key);
+lz_ints lz_attr_ints(const lz_node *node, lz_attr_key key);
+
+/* For common subexpressions and cache keys: equal attributes have equal hashes. */
+bool lz_attr_equal(const lz_attr *a, const lz_attr *b);
+uint64_t lz_attr_hash(uint64_t hash, const lz_attr *attr);
+
+/* The node that defines value, if it is an op of that kind. */
+static inline lz_node *lz_producer(const lz_value *value, lz_op op)
+{
+    return value->node && value->node->op == op ? value->node : NULL;
+}
+
+/* Modules */
+
+typedef struct lz_function {
+    const char *name;
+    lz_location at;
+    lz_region *body; /* NULL if it is only declared */
+    struct lz_function *next;
+} lz_function;
+
+/* A zeroed module is empty; lz_arena_free on its arena frees it. */
+typedef struct lz_module {
+    lz_arena arena;
+    const char *file, *source; /* for messages; NULL if it was built rather than parsed */
+    size_t source_size;
+    lz_function *functions;
+    int32_t n_values, n_nodes;
+} lz_module;
+
+/* NULL if there is none. Takes constant time. */
+lz_function *lz_module_find(const lz_module *module, const char *name);
+lz_function *lz_module_add(lz_module *module, const char *name, lz_region *body);
+
+/* Throws "FILE:LINE:COLUMN: error: MESSAGE", the source line and a caret; without a place, just the
+   message. */
+_Noreturn void lz_throw_at(const lz_module *module, lz_location at, lz_status status,
+                           const char *format, ...) LZ_PRINTF(4, 5);
+
+#endif

@@ -1,0 +1,15 @@
+/* Memory for elements: aligned, counted, and cached so that a warm call asks the system for none.
+ */
+#ifndef LZ_RUNTIME_BUFFERS_H
+#define LZ_RUNTIME_BUFFERS_H
+
+#include "lazuli/core.h"
+
+enum { LZ_BUFFER_ALIGNMENT = 64 };
+
+/* Not zeroed, and not NULL even for 0 bytes. On failure: NULL, with the thread's message set. */
+void *lz_buffer_alloc(lz_device device, int64_t bytes);
+/* Takes the size that was asked for. */
+void lz_buffer_free(lz_device device, void *buffer, int64_t bytes);
+
+#endif

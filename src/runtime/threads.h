@@ -1,0 +1,22 @@
+/* The one thread pool. */
+#ifndef LZ_RUNTIME_THREADS_H
+#define LZ_RUNTIME_THREADS_H
+
+#include "lazuli/core.h"
+
+/* worker is below the threads given to lz_parallel, and no two tasks of a call share one at once.
+ */
+typedef void lz_task(void *context, int64_t index, int worker);
+
+/* Runs task for every index below count, on the caller and at most threads - 1 others, and returns
+   when all have finished. It cannot fail: if the pool is busy, or threads cannot be started, the
+   caller does the work. Each worker starts on its own contiguous share of the indices, so equal
+   calls find their data in the same caches, and then helps the others. */
+void lz_parallel(int threads, int64_t count, lz_task *task, void *context);
+
+/* Sets round-to-nearest with subnormals kept and no traps, and returns the mode to restore. The
+   pool's threads always run in that mode. */
+uint64_t lz_float_mode_enter(void);
+void lz_float_mode_leave(uint64_t saved);
+
+#endif
