@@ -1,0 +1,40 @@
+/* Arrays in files: NumPy's .npy and .npz, and safetensors.
+
+   What is read is in host memory, and writing to it never changes the file. A write replaces the
+   file in one step, or leaves it as it was. */
+#ifndef LAZULI_IO_H
+#define LAZULI_IO_H
+
+#include "lazuli/array.h"
+
+/* The caller owns the array. A file in Fortran order gives a column-major one. */
+LZ_API lz_status lz_npy_read(const char *path, lz_array **array);
+LZ_API lz_status lz_npy_write(const char *path, const lz_array *array);
+
+/* Named arrays in order, and metadata: pairs of strings. Names and metadata are UTF-8. */
+typedef struct lz_bundle lz_bundle;
+
+/* The caller frees each bundle that these make. Its arrays last while anything else keeps them. */
+LZ_API lz_status lz_bundle_new(lz_bundle **bundle);
+/* The file is mapped, so it must not be rewritten in place while its arrays are in use. */
+LZ_API lz_status lz_safetensors_read(const char *path, lz_bundle **bundle);
+LZ_API lz_status lz_npz_read(const char *path, lz_bundle **bundle);
+LZ_API void lz_bundle_free(lz_bundle *bundle);
+
+LZ_API lz_status lz_safetensors_write(const char *path, const lz_bundle *bundle);
+/* The format has no place for metadata, which is left out. */
+LZ_API lz_status lz_npz_write(const char *path, const lz_bundle *bundle);
+
+/* The bundle copies the name, which must be new, and keeps the array. */
+LZ_API lz_status lz_bundle_add(lz_bundle *bundle, const char *name, lz_array *array);
+LZ_API lz_status lz_bundle_set_metadata(lz_bundle *bundle, const char *key, const char *value);
+
+/* The bundle owns what these return. Each gives NULL if there is no such index, name or key. */
+LZ_API int64_t lz_bundle_count(const lz_bundle *bundle);
+LZ_API const char *lz_bundle_name(const lz_bundle *bundle, int64_t index);
+LZ_API lz_array *lz_bundle_array(const lz_bundle *bundle, int64_t index);
+LZ_API lz_array *lz_bundle_find(const lz_bundle *bundle, const char *name);
+LZ_API const char *lz_bundle_metadata_key(const lz_bundle *bundle, int64_t index);
+LZ_API const char *lz_bundle_metadata(const lz_bundle *bundle, const char *key);
+
+#endif

@@ -1,0 +1,101 @@
+#include "compiler/cache.h"
+
+#include "base/counters.h"
+#include "base/hash.h"
+
+typedef struct lz_cache_entry {
+    struct lz_cache_entry *newer, *older, *next_in_bucket;
+    lz_compiled *compiled;
+    uint64_t hash;
+    size_t size;
+    char key[];
+} entry;
+
+/* The link that points to the key's entry, or the null one that ends its bucket. */
+static entry **link_to(lz_cache *cache, uint64_t hash, const void *key, size_t size)
+{
+    entry **link = &cache->buckets[hash % LZ_CACHE_BUCKETS];
+    for (entry *e; (e = *link); link = &e->next_in_bucket)
+        if (e->hash == hash && e->size == size && memcmp(e->key, key, size) == 0)
+            break;
+    return link;
+}
+
+static void leave_order(lz_cache *cache, const entry *e)
+{
+    *(e->newer ? &e->newer->older : &cache->newest) = e->older;
+    *(e->older ? &e->older->newer : &cache->oldest) = e->newer;
+}
+
+static void become_newest(lz_cache *cache, entry *e)
+{
+    e->newer = NULL;
+    e->older = cache->newest;
+    *(cache->newest ? &cache->newest->newer : &cache->oldest) = e;
+    cache->newest = e;
+}
+
+static int64_t weight(const entry *e)
+{
+    return (int64_t)e->size + lz_compiled_about(e->compiled)->held_bytes;
+}
+
+static void evict_oldest(lz_cache *cache)
+{
+    entry *e = cache->oldest;
+    *link_to(cache, e->hash, e->key, e->size) = e->next_in_bucket;
+    leave_order(cache, e);
+    cache->entries--;
+    cache->bytes -= weight(e);
+    lz_compiled_drop(e->compiled);
+    lz_heap_free(e);
+}
+
+lz_compiled *lz_cache_find(lz_cache *cache, const void *key, size_t size)
+{
+    uint64_t hash = lz_hash_bytes(0, key, size);
+    lz_compiled *compiled = NULL;
+    pthread_mutex_lock(&cache->lock);
+    entry *e = *link_to(cache, hash, key, size);
+    if (e) {
+        leave_order(cache, e);
+        become_newest(cache, e);
+        compiled = lz_compiled_keep(e->compiled);
+        lz_counter_add(LZ_COUNT_CACHE_HITS, 1);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return compiled;
+}
+
+static bool is_overfull(const lz_cache *cache)
+{
+    return cache->entries > cache->max_entries ||
+           (cache->entries > 1 && cache->bytes > cache->max_bytes);
+}
+
+void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *compiled)
+{
+    uint64_t hash = lz_hash_bytes(0, key, size);
+    pthread_mutex_lock(&cache->lock);
+    entry **link = link_to(cache, hash, key, size);
+    entry *e = *link ? NULL : lz_heap_resize(NULL, sizeof *e + size);
+    if (e) {
+        *e = (entry){.compiled = lz_compiled_keep(compiled), .hash = hash, .size = size};
+        memcpy(e->key, key, size);
+        *link = e;
+        become_newest(cache, e);
+        cache->entries++;
+        cache->bytes += weight(e);
+    }
+    while (is_overfull(cache))
+        evict_oldest(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void lz_cache_clear(lz_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    while (cache->oldest)
+        evict_oldest(cache);
+    pthread_mutex_unlock(&cache->lock);
+}

@@ -1,0 +1,32 @@
+/* Compiled programs by key. When it is full, the one used longest ago leaves. Any thread may use
+   it; two that miss the same key at once both compile, and the first to finish is kept. */
+#ifndef LZ_COMPILER_CACHE_H
+#define LZ_COMPILER_CACHE_H
+
+#include <pthread.h>
+
+#include "compiler/compiler.h"
+
+enum { LZ_CACHE_BUCKETS = 256 };
+
+typedef struct lz_cache {
+    pthread_mutex_t lock;
+    int64_t max_entries, max_bytes;
+    int64_t entries, bytes; /* bytes of keys, and what their programs hold */
+    struct lz_cache_entry *newest, *oldest, *buckets[LZ_CACHE_BUCKETS];
+} lz_cache;
+
+/* An initializer, static or not. The newest entry stays even if it alone is past max_bytes. */
+#define LZ_CACHE(most_entries, most_bytes)                                                         \
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .max_entries = most_entries, .max_bytes = most_bytes    \
+    }
+
+/* A reference for the caller to drop, or NULL. Keys are compared whole. Counts hits. */
+lz_compiled *lz_cache_find(lz_cache *cache, const void *key, size_t size);
+/* Copies the key and keeps the program. Without memory for that, it does neither. */
+void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *compiled);
+/* An empty cache holds nothing that needs freeing. */
+void lz_cache_clear(lz_cache *cache);
+
+#endif
