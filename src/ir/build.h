@@ -37,6 +37,10 @@ struct lz_builder {
     /* If set, it sees each node after verification and before the node joins the region. It may
        build other nodes, put one value for each result in results, and return true to drop it. */
     bool (*rewrite)(lz_builder *b, lz_node *node, lz_value **results);
+    /* For reading a program: declared types, which must be in the module's arena, stay as they are
+       declared, and an invalid op is an LZ_ERR_PROGRAM. */
+    bool verbatim;
+    int depth; /* how many regions are open */
 };
 
 /* Returns the results, in an array in the module's arena. */
@@ -53,7 +57,13 @@ static inline lz_value *lz_build(lz_builder *b, lz_recipe recipe)
 lz_region *lz_region_begin(lz_builder *b, int n_args, const lz_type *args);
 lz_region *lz_region_end(lz_builder *b, lz_region *outer, int n_results, lz_value *const *results);
 
-/* Shorthands. */
+/* A region with this signature and no nodes, for a function that is only declared. */
+lz_region *lz_build_declaration(lz_builder *b, int n_args, const lz_type *args, int n_results,
+                                const lz_type *results);
+/* Checks a call or composite against its callee, which need not exist when the node is built. */
+void lz_verify_callee(lz_builder *b, lz_node *node);
+
+/* Shorthands. One that would change nothing returns its operand. */
 
 lz_value *lz_build_unary(lz_builder *b, lz_op op, lz_value *x);
 lz_value *lz_build_binary(lz_builder *b, lz_op op, lz_value *x, lz_value *y);

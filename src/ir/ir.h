@@ -6,8 +6,11 @@
 #ifndef LZ_IR_IR_H
 #define LZ_IR_IR_H
 
+#include <stdarg.h>
+
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/memory.h"
 
 enum { LZ_MAX_NESTING = 256, LZ_MAX_NODES = 10000000 };
@@ -22,6 +25,7 @@ typedef enum lz_type_kind {
     LZ_TYPE_SCALAR, /* an element outside a tensor, as in the arith dialect; its rank is 0 */
     LZ_TYPE_TOKEN,
     LZ_TYPE_TUPLE,
+    LZ_TYPE_FUTURE, /* what an asynchronous op will give; it has members, as a tuple does */
 } lz_type_kind;
 
 /* Passed by value. It borrows dims or members. */
@@ -59,11 +63,20 @@ static inline int64_t lz_type_bytes(lz_type type)
     return lz_type_elements(type) * lz_dtypes[type.dtype].bytes;
 }
 
+static inline bool lz_type_has_members(lz_type type)
+{
+    return type.kind == LZ_TYPE_TUPLE || type.kind == LZ_TYPE_FUTURE;
+}
+
 bool lz_type_is_static(lz_type type);
 bool lz_type_equal(lz_type a, lz_type b);
 /* Whether some value could have both types: a `?` or a missing rank matches anything. */
 bool lz_type_compatible(lz_type a, lz_type b);
 lz_type lz_type_copy(lz_arena *arena, lz_type type);
+/* Of two compatible types: the one with every size that either knows, and the one with only the
+   sizes that both know. The result is new in the arena, or one of the two. */
+lz_type lz_type_refined(lz_arena *arena, lz_type a, lz_type b);
+lz_type lz_type_relaxed(lz_arena *arena, lz_type a, lz_type b);
 
 /* For messages: lz_type_describe(t).text is like "f32[32,784]", cut short if it must be. */
 typedef struct lz_description {
@@ -85,6 +98,10 @@ static inline lz_ints lz_shape_of(lz_type type)
 {
     return (lz_ints){type.rank, type.dims};
 }
+
+/* Like "[2, ?, 4]", and like "2" or "?". */
+lz_description lz_ints_describe(lz_ints list);
+lz_description lz_size_describe(int64_t size);
 
 /* Where value is in list, or -1. */
 static inline int lz_ints_find(lz_ints list, int64_t value)
@@ -116,6 +133,8 @@ typedef enum lz_attr_key {
 #undef LZ_ATTR
     LZ_ATTR_KEY_COUNT
 } lz_attr_key;
+
+lz_attr_kind lz_attr_kind_of(lz_attr_key key);
 
 /* The key decides which member is in use. */
 typedef struct lz_attr {
@@ -208,6 +227,12 @@ const lz_attr *lz_attr_find(const lz_node *node, lz_attr_key key);
 int64_t lz_attr_int(const lz_node *node, lz_attr_key key);
 lz_ints lz_attr_ints(const lz_node *node, lz_attr_key key);
 
+/* Element i of a window's attribute, or fallback if the list is absent. */
+static inline int64_t lz_ints_or(lz_ints list, int i, int64_t fallback)
+{
+    return list.n ? list.at[i] : fallback;
+}
+
 /* For common subexpressions and cache keys: equal attributes have equal hashes. */
 bool lz_attr_equal(const lz_attr *a, const lz_attr *b);
 uint64_t lz_attr_hash(uint64_t hash, const lz_attr *attr);
@@ -225,6 +250,8 @@ typedef struct lz_function {
     lz_location at;
     lz_region *body; /* NULL if it is only declared */
     struct lz_function *next;
+    lz_region *declaration; /* in place of a body: its arguments and results, without nodes */
+    bool is_private;
 } lz_function;
 
 /* A zeroed module is empty; lz_arena_free on its arena frees it. */
@@ -232,17 +259,22 @@ typedef struct lz_module {
     lz_arena arena;
     const char *file, *source; /* for messages; NULL if it was built rather than parsed */
     size_t source_size;
-    lz_function *functions;
+    lz_function *functions, *last_function; /* in the order in which they were added */
+    lz_hash_set by_name;
     int32_t n_values, n_nodes;
 } lz_module;
 
 /* NULL if there is none. Takes constant time. */
 lz_function *lz_module_find(const lz_module *module, const char *name);
+/* Copies the name, which must be new. */
 lz_function *lz_module_add(lz_module *module, const char *name, lz_region *body);
 
 /* Throws "FILE:LINE:COLUMN: error: MESSAGE", the source line and a caret; without a place, just the
    message. */
 _Noreturn void lz_throw_at(const lz_module *module, lz_location at, lz_status status,
                            const char *format, ...) LZ_PRINTF(4, 5);
+/* The same, with "SUBJECT: " before the message unless subject is NULL. */
+_Noreturn void lz_vthrow_at(const lz_module *module, lz_location at, lz_status status,
+                            const char *subject, const char *format, va_list arguments);
 
 #endif

@@ -1,0 +1,137 @@
+/* Matrix products and convolutions. A result has its declared element type, or else that of the
+   left operand. */
+#include "ir/infer.h"
+
+static void check_precision(const lz_verifier *v)
+{
+    lz_ints precision = INTS_ATTR(v, PRECISION);
+    REQUIRE(v, precision.n <= 2, "precision_config has %d entries for 2 operands", precision.n);
+    for (int i = 0; i < precision.n; i++) {
+        REQUIRE(v, (uint64_t)precision.at[i] <= LZ_PRECISION_CONFIG_HIGHEST, "unknown precision %s",
+                NUMBER(precision.at[i]));
+        REQUIRE(v, !precision.at[i] || !lz_attr_find(v->node, LZ_A_LHS_PRECISION_TYPE),
+                "the precision must be DEFAULT where an algorithm is given");
+    }
+}
+
+static void check_algorithm(const lz_verifier *v)
+{
+    if (lz_attr_find(v->node, LZ_A_LHS_PRECISION_TYPE))
+        REQUIRE(v,
+                INT_ATTR(v, LHS_COMPONENTS) > 0 && INT_ATTR(v, RHS_COMPONENTS) > 0 &&
+                    INT_ATTR(v, PRIMITIVE_OPERATIONS) > 0,
+                "an algorithm's counts of components and operations must be positive");
+}
+
+/* Checks axes that pair up, and adds their sizes to out unless it is NULL. */
+static void pair_axes(const lz_verifier *v, const char *role, lz_ints left, lz_ints right,
+                      lz_sizes *out)
+{
+    lz_type x = lz_operand_type(v, 0), y = lz_operand_type(v, 1);
+    REQUIRE(v, left.n == right.n, "%s axes %s and %s must be equally many", role, LIST(left),
+            LIST(right));
+    for (int i = 0; i < left.n; i++) {
+        int64_t a = x.dims[left.at[i]], b = y.dims[right.at[i]];
+        REQUIRE(v, lz_sizes_agree(a, b),
+                "cannot multiply %s by %s: %s sizes %s and %s must be equal", TYPE(x), TYPE(y),
+                role, NUMBER(a), NUMBER(b));
+        if (out)
+            lz_sizes_add(v, out, lz_known_size(a, b));
+    }
+}
+
+static void yield_dot(lz_verifier *v, const lz_ints batching[2], const lz_ints contracting[2])
+{
+    static const char *const names[2][2] = {
+        {"lhs_batching_dimensions", "lhs_contracting_dimensions"},
+        {"rhs_batching_dimensions", "rhs_contracting_dimensions"}};
+    uint64_t paired[2];
+    for (int side = 0; side < 2; side++) {
+        int rank = lz_operand_type(v, side).rank;
+        paired[side] = lz_check_axes(v, names[side][0], batching[side], rank, 0);
+        paired[side] = lz_check_axes(v, names[side][1], contracting[side], rank, paired[side]);
+    }
+    check_precision(v);
+
+    lz_sizes sizes;
+    sizes.rank = 0;
+    pair_axes(v, "batching", batching[0], batching[1], &sizes);
+    pair_axes(v, "contracting", contracting[0], contracting[1], NULL);
+    for (int side = 0; side < 2; side++) {
+        lz_type x = lz_operand_type(v, side);
+        for (int i = 0; i < x.rank; i++)
+            if (!(paired[side] >> i & 1))
+                lz_sizes_add(v, &sizes, x.dims[i]);
+    }
+    lz_yield_sizes(v, lz_declared_dtype(v, lz_operand_type(v, 0).dtype), &sizes);
+}
+
+void lz_infer_dot_general(lz_verifier *v)
+{
+    check_algorithm(v);
+    yield_dot(v, (lz_ints[]){INTS_ATTR(v, LHS_BATCHING), INTS_ATTR(v, RHS_BATCHING)},
+              (lz_ints[]){INTS_ATTR(v, LHS_CONTRACTING), INTS_ATTR(v, RHS_CONTRACTING)});
+}
+
+/* Convolution */
+
+static const int64_t *check_layout(const lz_verifier *v, const char *name, lz_ints layout, int rank)
+{
+    lz_check_length(v, name, layout, rank);
+    lz_check_axes(v, name, layout, rank, 0);
+    return layout.at;
+}
+
+static void check_groups(const lz_verifier *v, int64_t batch, int64_t features,
+                         int64_t kernel_outputs, int64_t kernel_inputs)
+{
+    int64_t by_feature = INT_ATTR(v, FEATURE_GROUPS), by_batch = INT_ATTR(v, BATCH_GROUPS);
+    REQUIRE(v, by_feature > 0 && by_batch > 0 && (by_feature == 1 || by_batch == 1),
+            "feature_group_count %s and batch_group_count %s must be positive, and one must be 1",
+            NUMBER(by_feature), NUMBER(by_batch));
+    REQUIRE(v, lz_size_divides(by_batch, batch), "a batch of %s does not divide into %s groups",
+            NUMBER(batch), NUMBER(by_batch));
+    REQUIRE(v, lz_size_divides(by_feature, features),
+            "%s input features do not divide into %s groups", NUMBER(features), NUMBER(by_feature));
+    REQUIRE(v, lz_size_divides(by_feature * by_batch, kernel_outputs),
+            "%s output features do not divide into %s groups", NUMBER(kernel_outputs),
+            NUMBER(by_feature * by_batch));
+    REQUIRE(v, features == LZ_DYNAMIC || lz_sizes_agree(features / by_feature, kernel_inputs),
+            "the input %s has %s features in each group, but the kernel %s takes %s",
+            TYPE(lz_operand_type(v, 0)), NUMBER(features / by_feature), TYPE(lz_operand_type(v, 1)),
+            NUMBER(kernel_inputs));
+}
+
+/* Without padding, the spatial sizes are unknown. */
+static void yield_convolution(lz_verifier *v, const lz_ints *padding)
+{
+    lz_type x = lz_operand_type(v, 0), kernel = lz_operand_type(v, 1);
+    int rank = x.rank;
+    REQUIRE(v, rank >= 2 && kernel.rank == rank, "%s and %s must have the same rank, of at least 2",
+            TYPE(x), TYPE(kernel));
+    lz_check_same_dtype(v, x, kernel);
+    const int64_t *in = check_layout(v, "the input's layout", INTS_ATTR(v, INPUT_LAYOUT), rank);
+    const int64_t *k = check_layout(v, "the kernel's layout", INTS_ATTR(v, KERNEL_LAYOUT), rank);
+    const int64_t *out = check_layout(v, "the output's layout", INTS_ATTR(v, OUTPUT_LAYOUT), rank);
+    int64_t batch = x.dims[in[0]];
+    check_groups(v, batch, x.dims[in[1]], kernel.dims[k[0]], kernel.dims[k[1]]);
+    check_precision(v);
+    lz_check_window(v, rank - 2);
+
+    int64_t dims[LZ_MAX_RANK];
+    dims[out[0]] = batch == LZ_DYNAMIC ? LZ_DYNAMIC : batch / INT_ATTR(v, BATCH_GROUPS);
+    dims[out[1]] = kernel.dims[k[0]];
+    for (int i = 2; i < rank; i++) {
+        REQUIRE(v, kernel.dims[k[i]], "the kernel %s has an empty spatial axis", TYPE(kernel));
+        dims[out[i]] = padding
+                           ? lz_window_count(v, i - 2, x.dims[in[i]], kernel.dims[k[i]], *padding)
+                           : LZ_DYNAMIC;
+    }
+    lz_yield(v, lz_tensor_type(lz_declared_dtype(v, x.dtype), rank, dims));
+}
+
+void lz_infer_convolution(lz_verifier *v)
+{
+    lz_ints padding = INTS_ATTR(v, PADDING);
+    yield_convolution(v, &padding);
+}

@@ -1,0 +1,144 @@
+/* Control flow, calls and tuples. Operands may be of any type. */
+#include "ir/infer.h"
+
+/* Which branch runs is unknown, so a result has only the sizes that every branch gives it. */
+static void yield_branches(lz_verifier *v)
+{
+    const lz_node *node = v->node;
+    int count = node->regions[0]->n_results;
+    for (int r = 0; r < node->n_regions; r++) {
+        REQUIRE_TYPE(v, !node->regions[r]->n_args, "branch %d cannot take arguments", r);
+        REQUIRE_TYPE(v, node->regions[r]->n_results == count,
+                     "branch %d returns %d values, but branch 0 returns %d", r,
+                     node->regions[r]->n_results, count);
+    }
+    lz_yield_count(v, count);
+    for (int i = 0; i < count; i++) {
+        lz_type common = node->regions[0]->results[i]->type;
+        for (int r = 1; r < node->n_regions; r++) {
+            lz_type type = node->regions[r]->results[i]->type;
+            REQUIRE(v, lz_type_compatible(type, common),
+                    "result %d is %s in branch %d, but %s in those before", i, TYPE(type), r,
+                    TYPE(common));
+            common = lz_type_relaxed(&v->b->module->arena, common, type);
+        }
+        lz_yield_at(v, i, common);
+    }
+}
+
+void lz_infer_if(lz_verifier *v)
+{
+    lz_check_scalar(v, "pred", lz_operand_type(v, 0), LZ_BOOL);
+    yield_branches(v);
+}
+
+void lz_infer_case(lz_verifier *v)
+{
+    lz_check_scalar(v, "index", lz_operand_type(v, 0), LZ_I32);
+    yield_branches(v);
+}
+
+/* The operands can be passed to the region. */
+static void check_arguments(const lz_verifier *v, const char *name, const lz_region *region)
+{
+    REQUIRE_TYPE(v, region->n_args == v->node->n_in, "%s takes %d arguments, but is given %d", name,
+                 region->n_args, v->node->n_in);
+    for (int i = 0; i < region->n_args; i++)
+        REQUIRE(v, lz_type_compatible(region->args[i].type, lz_operand_type(v, i)),
+                "argument %d of %s is %s, but is given %s", i, name, TYPE(region->args[i].type),
+                TYPE(lz_operand_type(v, i)));
+}
+
+void lz_infer_while(lz_verifier *v)
+{
+    const lz_region *condition = v->node->regions[0], *body = v->node->regions[1];
+    check_arguments(v, "the condition", condition);
+    check_arguments(v, "the body", body);
+    REQUIRE_TYPE(v, condition->n_results == 1, "the condition must return 1 value, but returns %d",
+                 condition->n_results);
+    lz_check_scalar(v, "the condition's result", condition->results[0]->type, LZ_BOOL);
+    REQUIRE_TYPE(v, body->n_results == body->n_args, "the body takes %d values, but returns %d",
+                 body->n_args, body->n_results);
+    lz_yield_count(v, body->n_args);
+    for (int i = 0; i < body->n_args; i++) {
+        lz_type first = lz_operand_type(v, i), next = body->results[i]->type;
+        REQUIRE(v, lz_type_compatible(first, next) && lz_type_compatible(body->args[i].type, next),
+                "value %d enters the loop as %s, but the body returns %s", i, TYPE(first),
+                TYPE(next));
+        lz_yield_at(v, i, lz_type_relaxed(&v->b->module->arena, first, next));
+    }
+}
+
+/* Calls */
+
+static const char *callee_name(const lz_verifier *v)
+{
+    return lz_required_attr(v, LZ_A_CALLEE, "that names its callee")->string;
+}
+
+static const lz_region *callee_signature(const lz_verifier *v)
+{
+    const lz_function *callee = lz_module_find(v->b->module, callee_name(v));
+    REQUIRE(v, callee && (callee->body || callee->declaration), "there is no function @%s",
+            callee_name(v));
+    return callee->body ? callee->body : callee->declaration;
+}
+
+void lz_verify_callee(lz_builder *b, lz_node *node)
+{
+    const lz_verifier *v = &(lz_verifier){.b = b, .node = node};
+    const lz_region *callee = callee_signature(v);
+    check_arguments(v, callee_name(v), callee);
+    REQUIRE_TYPE(v, callee->n_results == node->n_out, "%s returns %d values, not %d",
+                 callee_name(v), callee->n_results, node->n_out);
+    for (int i = 0; i < node->n_out; i++)
+        REQUIRE(v, lz_type_compatible(callee->results[i]->type, node->out[i].type),
+                "result %d of %s is %s, but is declared as %s", i, callee_name(v),
+                TYPE(callee->results[i]->type), TYPE(node->out[i].type));
+}
+
+void lz_infer_call(lz_verifier *v)
+{
+    if (v->b->verbatim || !lz_module_find(v->b->module, callee_name(v))) {
+        lz_yield_declared(v);
+        return;
+    }
+    const lz_region *callee = callee_signature(v);
+    check_arguments(v, callee_name(v), callee);
+    lz_yield_count(v, callee->n_results);
+    for (int i = 0; i < callee->n_results; i++)
+        lz_yield_at(v, i, callee->results[i]->type);
+}
+
+void lz_infer_custom_call(lz_verifier *v)
+{
+    callee_name(v);
+    lz_yield_declared(v);
+}
+
+/* Tuples */
+
+void lz_infer_operands(lz_verifier *v)
+{
+    lz_yield_count(v, v->node->n_in);
+    for (int i = 0; i < v->node->n_in; i++)
+        lz_yield_at(v, i, lz_operand_type(v, i));
+}
+
+void lz_infer_tuple(lz_verifier *v)
+{
+    lz_type *members = LZ_NEW(&v->b->module->arena, lz_type, v->node->n_in);
+    for (int i = 0; i < v->node->n_in; i++)
+        members[i] = lz_operand_type(v, i);
+    lz_yield(v, (lz_type){.kind = LZ_TYPE_TUPLE, .rank = v->node->n_in, .members = members});
+}
+
+void lz_infer_get_tuple_element(lz_verifier *v)
+{
+    lz_type tuple = lz_operand_type(v, 0);
+    int64_t index = INT_ATTR(v, INDEX);
+    REQUIRE_TYPE(v, tuple.kind == LZ_TYPE_TUPLE, "%s is not a tuple", TYPE(tuple));
+    REQUIRE(v, index >= 0 && index < tuple.rank, "%s has no element %s", TYPE(tuple),
+            NUMBER(index));
+    lz_yield(v, tuple.members[index]);
+}

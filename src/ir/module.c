@@ -1,0 +1,99 @@
+/* A module's functions, and errors that point into its source. */
+#include <stdio.h>
+
+#include "base/integers.h"
+#include "ir/ir.h"
+
+static bool is_named(const void *function, const void *name)
+{
+    return !strcmp(((const lz_function *)function)->name, name);
+}
+
+lz_function *lz_module_find(const lz_module *module, const char *name)
+{
+    return lz_hash_find(&module->by_name, lz_hash_bytes(0, name, strlen(name)), is_named, name);
+}
+
+lz_function *lz_module_add(lz_module *module, const char *name, lz_region *body)
+{
+    size_t length = strlen(name);
+    lz_function *function = LZ_NEW(&module->arena, lz_function, 1);
+    function->name = LZ_COPY(&module->arena, name, length + 1);
+    function->body = body;
+    lz_hash_add(&module->by_name, &module->arena, lz_hash_bytes(0, name, length), function);
+    *(module->last_function ? &module->last_function->next : &module->functions) = function;
+    module->last_function = function;
+    return function;
+}
+
+enum { SHOWN_BEFORE = 80, SHOWN_BYTES = 160 };
+
+typedef struct excerpt {
+    char line[SHOWN_BYTES + sizeof "......"], indent[SHOWN_BEFORE + sizeof "..."];
+} excerpt;
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* Finds a line, without its ending. One past the end of the source is empty. */
+static const char *find_line(const lz_module *module, int line, int64_t *length)
+{
+    const char *start = module->source, *end = start + module->source_size;
+    const char *stop = memchr(start, '\n', end - start);
+    for (; line > 1; line--) {
+        start = stop ? stop + 1 : end;
+        stop = memchr(start, '\n', end - start);
+    }
+    stop = stop ? stop : end;
+    *length = stop - start - (stop > start && stop[-1] == '\r');
+    return start;
+}
+
+/* The part of the line around the column, and as much space as there is before the column. */
+static excerpt excerpt_at(const lz_module *module, lz_location at)
+{
+    int64_t length;
+    const char *text = find_line(module, at.line, &length);
+    int64_t column = lz_clamped(at.column - 1, 0, length);
+    int64_t first = lz_greatest(column - SHOWN_BEFORE, 0);
+    int64_t last = lz_least(first + SHOWN_BYTES, length);
+    while (first < column && continues_character(text[first]))
+        first++;
+    while (last > column && last < length && continues_character(text[last]))
+        last--;
+
+    excerpt out = {"", ""};
+    char *line = stpcpy(out.line, first ? "..." : "");
+    char *indent = stpcpy(out.indent, first ? "   " : "");
+    for (int64_t i = first; i < last; i++) {
+        *line++ = (unsigned char)text[i] < ' ' ? ' ' : text[i];
+        if (i < column && !continues_character(text[i]))
+            *indent++ = ' ';
+    }
+    stpcpy(line, last < length ? "..." : "");
+    return out;
+}
+
+void lz_vthrow_at(const lz_module *module, lz_location at, lz_status status, const char *subject,
+                  const char *format, va_list arguments)
+{
+    char message[1024];
+    int used = subject ? snprintf(message, sizeof message, "%s: ", subject) : 0;
+    vsnprintf(message + used, sizeof message - used, format, arguments);
+    if (!at.line || !module->file)
+        lz_throw(status, "%s", message);
+    if (!module->source)
+        lz_throw(status, "%s:%d:%d: error: %s", module->file, at.line, at.column, message);
+    excerpt shown = excerpt_at(module, at);
+    lz_throw(status, "%s:%d:%d: error: %s\n%s\n%s^", module->file, at.line, at.column, message,
+             shown.line, shown.indent);
+}
+
+void lz_throw_at(const lz_module *module, lz_location at, lz_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    lz_vthrow_at(module, at, status, NULL, format, arguments);
+}

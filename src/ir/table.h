@@ -1,0 +1,20 @@
+/* The rows of ops.def, for the builder, the parser and the printer. */
+#ifndef LZ_IR_TABLE_H
+#define LZ_IR_TABLE_H
+
+#include "ir/ir.h"
+
+typedef struct lz_verifier lz_verifier;
+
+typedef struct lz_op_row {
+    const char *name, *syntax;
+    void (*infer)(lz_verifier *v);
+    int8_t operands, regions; /* a count, or the complement (~) of the least count */
+    uint8_t classes;          /* 0 if the operands need not be tensors */
+    uint8_t traits;
+    uint8_t name_length;
+} lz_op_row;
+
+extern const lz_op_row lz_op_table[LZ_OP_COUNT];
+
+#endif
