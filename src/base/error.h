@@ -10,6 +10,14 @@
 /* Sets the thread's message and returns status. The arguments may include lz_last_error(). */
 lz_status lz_fail(lz_status status, const char *format, ...) LZ_PRINTF(2, 3);
 
+/* Returns a failure to the caller. For code that has nothing to release yet. */
+#define LZ_PASS(call)                                                                              \
+    do {                                                                                           \
+        lz_status passed_ = call;                                                                  \
+        if (passed_ != LZ_OK)                                                                      \
+            return passed_;                                                                        \
+    } while (0)
+
 /* Sets the thread's message and unwinds. */
 _Noreturn void lz_throw(lz_status status, const char *format, ...) LZ_PRINTF(2, 3);
 

@@ -20,6 +20,7 @@ typedef enum lz_ownership {
 typedef struct lz_block {
     _Atomic int64_t references;
     lz_ownership ownership;
+    bool read_only; /* its lender said so */
     lz_device device;
     char *data;
     int64_t bytes;
@@ -46,6 +47,9 @@ struct lz_storage {
     lz_block *block;
 };
 
+/* Keeps the block. NULL, with the thread's message set, if there is no memory. */
+lz_storage *lz_storage_of_block(lz_block *block);
+
 /* Every element lies inside the storage, and is aligned to its type (a complex one to its parts).
    Strides may be zero or negative. */
 struct lz_array {
@@ -58,10 +62,30 @@ struct lz_array {
 };
 
 /* Checks the type, the rank and the sizes where they enter the library, and gives the bytes of a
-   dense array. Messages begin with who. */
+   dense array if that pointer is not NULL. Messages begin with who. */
 lz_status lz_check_shape(const char *who, lz_dtype dtype, int rank, const int64_t *shape,
                          int64_t *bytes);
 void lz_row_major_strides(int rank, const int64_t *shape, int64_t *strides);
+
+/* Counts a negative axis from the end, or fails if there is no such axis. */
+lz_status lz_check_axis(const char *who, int rank, int *axis);
+/* Fails if the pointer is NULL, naming it. */
+lz_status lz_check_given(const char *who, const char *what, const void *pointer);
+/* Checks a function's array, and the place for the array that it makes, which it clears. */
+lz_status lz_check_source(const char *who, const lz_array *array, lz_array **made);
+
+/* Gives a layout its type, shape and strides (row-major if NULL), once they are checked. */
+lz_status lz_layout_set(const char *who, lz_array *layout, lz_dtype dtype, int rank,
+                        const int64_t *shape, const int64_t *strides);
+/* The bytes that its elements span, from the element whose indices are all 0. */
+typedef struct lz_span {
+    int64_t begin, end;
+} lz_span;
+lz_span lz_array_span(const lz_array *array);
+/* A counted copy of a layout, which is an lz_array on the stack. It keeps the layout's storage. */
+lz_status lz_array_of_layout(const lz_array *layout, lz_array **array);
+/* Makes an array view what the layout does. */
+void lz_array_assign(lz_array *array, const lz_array *layout);
 
 /* A row-major array that is not zeroed. */
 lz_status lz_array_alloc(lz_dtype dtype, int rank, const int64_t *shape, lz_device device,
@@ -70,11 +94,22 @@ lz_status lz_array_alloc(lz_dtype dtype, int rank, const int64_t *shape, lz_devi
 lz_status lz_array_of_block(lz_block *block, lz_dtype dtype, int rank, const int64_t *shape,
                             lz_array **array);
 
+static inline bool lz_is_aligned(const void *address, lz_dtype dtype)
+{
+    return (uintptr_t)address % lz_dtypes[lz_dtype_real(dtype)].bytes == 0;
+}
+
+static inline int64_t lz_array_bytes(const lz_array *array)
+{
+    return lz_array_elements(array) * lz_dtypes[array->dtype].bytes;
+}
+
+bool lz_array_has_shape(const lz_array *array, int rank, const int64_t *shape);
 /* Whether it is contiguous from the start of a donatable block that only it can reach. */
 bool lz_array_is_donatable(const lz_array *array);
 /* Whether the ranges of addresses that they span intersect. */
 bool lz_arrays_may_overlap(const lz_array *a, const lz_array *b);
-/* Fails if some axis repeats one element, as in a broadcast, so that writes would collide. */
+/* Fails if it is read-only, or an axis repeats one element so that writes would collide. */
 lz_status lz_check_writable(const char *who, const lz_array *array);
 
 /* Between an array and dense row-major host memory that does not overlap it. */

@@ -9,7 +9,10 @@ enum { LZ_BUFFER_ALIGNMENT = 64 };
 
 /* Not zeroed, and not NULL even for 0 bytes. On failure: NULL, with the thread's message set. */
 void *lz_buffer_alloc(lz_device device, int64_t bytes);
-/* Takes the size that was asked for. */
+/* Takes the size that was asked for. The buffer may be NULL. */
 void lz_buffer_free(lz_device device, void *buffer, int64_t bytes);
+
+/* Gives every cached buffer back to the system. */
+void lz_buffers_release(void);
 
 #endif

@@ -1,0 +1,147 @@
+/* Sizes are rounded up to a class, four to each doubling, and a freed buffer waits on its class's
+   list. When the lists would hold too much they are emptied, so sizes that a program has stopped
+   using do not stay for ever, and the ones in use come back on the next call. */
+#include "runtime/buffers.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/counters.h"
+#include "base/error.h"
+#include "base/integers.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
+#endif
+
+#define MIB (INT64_C(1) << 20)
+#define HUGE_PAGE (2 * MIB)
+#define LARGEST_BUFFER (INT64_C(1) << 56)
+
+enum { SMALLEST_BUFFER = 256, CLASSES = 4 * 57 };
+
+typedef struct {
+    int index;
+    int64_t capacity;
+} size_class;
+
+typedef struct waiting {
+    struct waiting *next;
+} waiting;
+
+static struct {
+    pthread_mutex_t lock;
+    waiting *lists[CLASSES];
+    int64_t bytes;
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static size_class class_of(int64_t bytes)
+{
+    int64_t last = lz_greatest(bytes, SMALLEST_BUFFER) - 1;
+    int shift = 61 - __builtin_clzll((uint64_t)last); /* leaves three bits, the first of them 1 */
+    return (size_class){4 * shift + (int)(last >> shift), ((last >> shift) + 1) << shift};
+}
+
+/* Enough for all that a repeated call uses, with room for the rounding. */
+static int64_t cache_limit(void)
+{
+    return lz_clamped(2 * lz_counter_value(LZ_COUNT_PEAK_BYTES), 256 * MIB, 4096 * MIB);
+}
+
+static void empty_locked_cache(void)
+{
+    for (int i = 0; i < CLASSES; i++)
+        for (waiting *buffer; (buffer = cache.lists[i]); free(buffer))
+            cache.lists[i] = buffer->next;
+    cache.bytes = 0;
+}
+
+void lz_buffers_release(void)
+{
+    pthread_mutex_lock(&cache.lock);
+    empty_locked_cache();
+    pthread_mutex_unlock(&cache.lock);
+}
+
+static void *from_cache(size_class class)
+{
+    pthread_mutex_lock(&cache.lock);
+    waiting *buffer = cache.lists[class.index];
+    if (buffer) {
+        cache.lists[class.index] = buffer->next;
+        cache.bytes -= class.capacity;
+    }
+    pthread_mutex_unlock(&cache.lock);
+    return buffer;
+}
+
+static void *from_system(int64_t capacity)
+{
+    bool huge = capacity >= HUGE_PAGE;
+    void *buffer;
+    if (posix_memalign(&buffer, huge ? HUGE_PAGE : LZ_BUFFER_ALIGNMENT, capacity) != 0)
+        return NULL;
+    if (huge) /* only a hint: it spares page faults and TLB misses */
+        madvise(buffer, capacity / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    lz_counter_add(LZ_COUNT_SYSTEM_ALLOCATIONS, 1);
+    return buffer;
+}
+
+static void *obtain(int64_t bytes)
+{
+    size_class class = class_of(bytes);
+    void *buffer = from_cache(class);
+    if (!buffer)
+        buffer = from_system(class.capacity);
+    if (!buffer) {
+        lz_buffers_release();
+        buffer = from_system(class.capacity);
+    }
+    if (buffer) {
+        ASAN_POISON_MEMORY_REGION(buffer, class.capacity);
+        ASAN_UNPOISON_MEMORY_REGION(buffer, bytes);
+    }
+    return buffer;
+}
+
+void *lz_buffer_alloc(lz_device device, int64_t bytes)
+{
+    assert(device.kind == LZ_DEVICE_CPU && bytes >= 0);
+    void *buffer = bytes <= LARGEST_BUFFER ? obtain(bytes) : NULL;
+    if (buffer)
+        lz_counter_add(LZ_COUNT_LIVE_BYTES, bytes);
+    else
+        lz_fail(LZ_ERR_MEMORY, "out of memory: cannot allocate %" PRId64 " bytes", bytes);
+    return buffer;
+}
+
+void lz_buffer_free(lz_device device, void *buffer, int64_t bytes)
+{
+    assert(device.kind == LZ_DEVICE_CPU);
+    if (!buffer)
+        return;
+    lz_counter_add(LZ_COUNT_LIVE_BYTES, -bytes);
+    size_class class = class_of(bytes);
+    int64_t limit = cache_limit();
+    if (class.capacity > limit) {
+        free(buffer);
+        return;
+    }
+    waiting *freed = buffer;
+    ASAN_POISON_MEMORY_REGION(freed, class.capacity);
+    ASAN_UNPOISON_MEMORY_REGION(freed, sizeof *freed);
+
+    pthread_mutex_lock(&cache.lock);
+    if (cache.bytes + class.capacity > limit)
+        empty_locked_cache();
+    freed->next = cache.lists[class.index];
+    cache.lists[class.index] = freed;
+    cache.bytes += class.capacity;
+    pthread_mutex_unlock(&cache.lock);
+}

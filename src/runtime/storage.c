@@ -1,0 +1,125 @@
+/* Blocks, and the storages that hold them. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "runtime/array.h"
+#include "runtime/buffers.h"
+#include "runtime/devices.h"
+
+lz_block *lz_block_adopt(lz_ownership ownership, void *data, int64_t bytes,
+                         void (*release)(void *context), void *context)
+{
+    lz_block *block = lz_heap_resize(NULL, sizeof *block);
+    if (block)
+        *block = (lz_block){.references = 1,
+                            .ownership = ownership,
+                            .data = data,
+                            .bytes = bytes,
+                            .release = release,
+                            .context = context};
+    return block;
+}
+
+lz_block *lz_block_new(lz_device device, int64_t bytes)
+{
+    void *data = lz_buffer_alloc(device, bytes);
+    lz_block *block = data ? lz_block_adopt(LZ_OWNED, data, bytes, NULL, NULL) : NULL;
+    if (block)
+        block->device = device;
+    else
+        lz_buffer_free(device, data, bytes);
+    return block;
+}
+
+lz_block *lz_block_keep(lz_block *block)
+{
+    block->references++;
+    return block;
+}
+
+void lz_block_drop(lz_block *block)
+{
+    if (!block || --block->references > 0)
+        return;
+    if (block->ownership == LZ_OWNED)
+        lz_buffer_free(block->device, block->data, block->bytes);
+    else if (block->release)
+        block->release(block->context);
+    lz_heap_free(block);
+}
+
+lz_storage *lz_storage_of_block(lz_block *block)
+{
+    lz_storage *storage = lz_heap_resize(NULL, sizeof *storage);
+    if (storage)
+        *storage = (lz_storage){.references = 1, .block = lz_block_keep(block)};
+    return storage;
+}
+
+lz_status lz_storage_new(int64_t bytes, lz_device device, lz_storage **storage)
+{
+    LZ_PASS(lz_check_given(__func__, "the place for the storage", storage));
+    *storage = NULL;
+    if (bytes < 0)
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: the size %" PRId64 " is negative", __func__, bytes);
+    LZ_PASS(lz_check_device(device));
+    lz_block *block = lz_block_new(device, bytes);
+    if (!block)
+        return LZ_ERR_MEMORY;
+    memset(block->data, 0, bytes);
+    *storage = lz_storage_of_block(block);
+    lz_block_drop(block);
+    return *storage ? LZ_OK : LZ_ERR_MEMORY;
+}
+
+lz_storage *lz_storage_keep(lz_storage *storage)
+{
+    if (storage)
+        storage->references++;
+    return storage;
+}
+
+void lz_storage_drop(lz_storage *storage)
+{
+    if (!storage || --storage->references > 0)
+        return;
+    lz_block_drop(storage->block);
+    lz_heap_free(storage);
+}
+
+lz_device lz_storage_device(const lz_storage *storage)
+{
+    return storage ? storage->block->device : (lz_device){0};
+}
+
+int64_t lz_storage_bytes(const lz_storage *storage)
+{
+    return storage ? storage->block->bytes : 0;
+}
+
+void *lz_storage_data(const lz_storage *storage)
+{
+    return storage ? storage->block->data : NULL;
+}
+
+lz_status lz_storage_grow(lz_storage *storage, int64_t bytes)
+{
+    LZ_PASS(lz_check_given(__func__, "the storage", storage));
+    lz_block *old = storage->block;
+    if (bytes <= old->bytes)
+        return LZ_OK;
+    if (old->ownership != LZ_OWNED)
+        return lz_fail(LZ_ERR_ARGUMENT,
+                       "cannot grow a storage from %" PRId64 " to %" PRId64
+                       " bytes: its memory is %s",
+                       old->bytes, bytes, old->ownership == LZ_MAPPED ? "mapped" : "borrowed");
+    lz_block *larger = lz_block_new(old->device, bytes);
+    if (!larger)
+        return LZ_ERR_MEMORY;
+    memcpy(larger->data, old->data, old->bytes);
+    memset(larger->data + old->bytes, 0, bytes - old->bytes);
+    storage->block = larger;
+    lz_block_drop(old); /* which lasts while a tensor or another library still reads it */
+    return LZ_OK;
+}

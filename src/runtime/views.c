@@ -1,0 +1,230 @@
+/* Views. Each edits a copy of its array's layout, and reaches only elements that the array does. */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/integers.h"
+#include "runtime/array.h"
+
+typedef struct {
+    int64_t size, stride;
+} extent;
+
+static lz_array layout_of(const lz_array *array)
+{
+    lz_array layout = {.storage = array->storage, .dtype = array->dtype, .offset = array->offset};
+    for (; layout.rank < array->rank; layout.rank++) {
+        layout.shape[layout.rank] = array->shape[layout.rank];
+        layout.strides[layout.rank] = array->strides[layout.rank];
+    }
+    return layout;
+}
+
+static void remove_axis(lz_array *layout, int axis)
+{
+    layout->rank--;
+    for (int i = axis; i < layout->rank; i++) {
+        layout->shape[i] = layout->shape[i + 1];
+        layout->strides[i] = layout->strides[i + 1];
+    }
+}
+
+static void insert_axis(lz_array *layout, int axis, extent added)
+{
+    for (int i = layout->rank++; i > axis; i--) {
+        layout->shape[i] = layout->shape[i - 1];
+        layout->strides[i] = layout->strides[i - 1];
+    }
+    layout->shape[axis] = added.size;
+    layout->strides[axis] = added.stride;
+}
+
+/* An empty view has no first element to move to. */
+static void advance(lz_array *layout, int64_t steps, int64_t stride)
+{
+    if (lz_array_elements(layout) > 0)
+        layout->offset += steps * stride;
+}
+
+lz_status lz_array_view(const lz_array *array, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    return lz_array_of_layout(array, view);
+}
+
+static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step)
+{
+    int64_t low = step < 0 ? -1 : 0;
+    return lz_clamped(bound < 0 ? bound + size : bound, low, size + low);
+}
+
+static lz_status slice(const char *who, const lz_array *array, int axis, int64_t start,
+                       int64_t stop, int64_t step, lz_array **view)
+{
+    LZ_PASS(lz_check_source(who, array, view));
+    LZ_PASS(lz_check_axis(who, array->rank, &axis));
+    if (step == 0)
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: the step is 0", who);
+    step = lz_greatest(step, -INT64_MAX);
+    start = clamp_bound(start, array->shape[axis], step);
+    stop = clamp_bound(stop, array->shape[axis], step);
+    int64_t size = step > 0 ? lz_divide_up(stop - start, step) : lz_divide_up(start - stop, -step);
+
+    lz_array layout = layout_of(array);
+    layout.shape[axis] = lz_greatest(size, 0);
+    layout.strides[axis] *= size > 1 ? step : 1;
+    advance(&layout, start, array->strides[axis]);
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, int64_t stop, int64_t step,
+                         lz_array **view)
+{
+    return slice(__func__, array, axis, start, stop, step, view);
+}
+
+lz_status lz_array_flip(const lz_array *array, int axis, lz_array **view)
+{
+    return slice(__func__, array, axis, INT64_MAX, INT64_MIN, -1, view);
+}
+
+lz_status lz_array_select(const lz_array *array, int axis, int64_t index, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+    int64_t size = array->shape[axis];
+    if (index < -size || index >= size)
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: index %" PRId64 " is out of range for axis %d of %s",
+                       __func__, index, axis, lz_array_describe(array).text);
+    lz_array layout = layout_of(array);
+    remove_axis(&layout, axis);
+    advance(&layout, index < 0 ? index + size : index, array->strides[axis]);
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_transpose(const lz_array *array, const int *axes, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    lz_array layout = layout_of(array);
+    bool seen[LZ_MAX_RANK] = {0};
+    for (int i = 0; i < array->rank; i++) {
+        int axis = axes ? axes[i] : array->rank - 1 - i;
+        LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+        if (seen[axis])
+            return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, axis);
+        seen[axis] = true;
+        layout.shape[i] = array->shape[axis];
+        layout.strides[i] = array->strides[axis];
+    }
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int row_axis, int column_axis,
+                            lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(lz_check_axis(__func__, array->rank, &row_axis));
+    LZ_PASS(lz_check_axis(__func__, array->rank, &column_axis));
+    if (row_axis == column_axis)
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, row_axis);
+    extent rows = {array->shape[row_axis], array->strides[row_axis]};
+    extent columns = {array->shape[column_axis], array->strides[column_axis]};
+    int64_t down = -lz_clamped(offset, -rows.size, 0), right = lz_clamped(offset, 0, columns.size);
+    int64_t size = lz_least(rows.size - down, columns.size - right);
+
+    lz_array layout = layout_of(array);
+    remove_axis(&layout, (int)lz_greatest(row_axis, column_axis));
+    remove_axis(&layout, (int)lz_least(row_axis, column_axis));
+    insert_axis(&layout, layout.rank, (extent){size, size > 1 ? rows.stride + columns.stride : 1});
+    advance(&layout, down, rows.stride);
+    advance(&layout, right, columns.stride);
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_squeeze(const lz_array *array, int axis, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+    lz_array layout = layout_of(array);
+    if (layout.shape[axis] == 1)
+        remove_axis(&layout, axis);
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_unsqueeze(const lz_array *array, int axis, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(lz_check_axis(__func__, array->rank + 1, &axis));
+    if (array->rank == LZ_MAX_RANK)
+        return lz_fail(LZ_ERR_LIMIT, "%s: rank %d is past the limit of %d", __func__,
+                       array->rank + 1, LZ_MAX_RANK);
+    int64_t stride = 1; /* never used to find an element, but this is the one that Torch gives */
+    if (axis < array->rank && lz_array_elements(array) > 0)
+        stride = array->shape[axis] * array->strides[axis];
+    lz_array layout = layout_of(array);
+    insert_axis(&layout, axis, (extent){1, stride});
+    return lz_array_of_layout(&layout, view);
+}
+
+lz_status lz_array_broadcast(const lz_array *array, int rank, const int64_t *shape, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    lz_array layout = layout_of(array);
+    LZ_PASS(lz_layout_set(__func__, &layout, array->dtype, rank, shape, NULL));
+    bool fits = rank >= array->rank;
+    for (int i = 0, from = array->rank - rank; fits && i < rank; i++, from++) {
+        bool same = from >= 0 && array->shape[from] == shape[i];
+        fits = same || from < 0 || array->shape[from] == 1;
+        layout.strides[i] = same ? array->strides[from] : 0;
+    }
+    if (!fits)
+        return lz_fail(LZ_ERR_SHAPE, "%s: cannot broadcast %s to %s", __func__,
+                       lz_array_describe(array).text, lz_array_describe(&layout).text);
+    return lz_array_of_layout(&layout, view);
+}
+
+/* Gives the layout strides that visit the array's elements in the same order, if any do. From the
+   last axis back, the array's axes are merged into a run until the next new axis divides it. */
+static bool restride(const lz_array *array, lz_array *layout)
+{
+    extent run = {1, 1};
+    int from = array->rank;
+    for (int i = layout->rank - 1; i >= 0; i--) {
+        while (run.size % layout->shape[i] != 0) {
+            from--;
+            extent outer = {array->shape[from], array->strides[from]};
+            if (run.size == 1)
+                run = outer;
+            else if (outer.size == 1 || outer.stride == run.size * run.stride)
+                run.size *= outer.size;
+            else
+                return false;
+        }
+        layout->strides[i] = run.stride;
+        run = (extent){run.size / layout->shape[i], run.stride * layout->shape[i]};
+    }
+    return true;
+}
+
+lz_status lz_array_reshape(const lz_array *array, int rank, const int64_t *shape, lz_array **view)
+{
+    LZ_PASS(lz_check_source(__func__, array, view));
+    int64_t sizes[LZ_MAX_RANK], count = lz_array_elements(array);
+    int unknown = -1;
+    for (int i = 0; shape && i < rank && i < LZ_MAX_RANK; i++) {
+        unknown = shape[i] == -1 && unknown < 0 ? i : unknown;
+        sizes[i] = i == unknown ? 1 : shape[i];
+    }
+    lz_array layout = layout_of(array);
+    LZ_PASS(lz_layout_set(__func__, &layout, array->dtype, rank, shape ? sizes : NULL, NULL));
+    int64_t known = lz_array_elements(&layout);
+    if (unknown < 0 ? known != count : known == 0 || count % known != 0)
+        return lz_fail(LZ_ERR_SHAPE, "%s: cannot reshape %s to %s: it has %" PRId64 " elements",
+                       __func__, lz_array_describe(array).text,
+                       lz_shape_describe(array->dtype, rank, shape).text, count);
+    if (unknown >= 0)
+        layout.shape[unknown] = count / known;
+    if (count > 0 && !restride(array, &layout))
+        return lz_fail(LZ_ERR_SHAPE, "%s: the strides of %s allow no view as %s: clone it first",
+                       __func__, lz_array_describe(array).text, lz_array_describe(&layout).text);
+    return lz_array_of_layout(&layout, view);
+}
