@@ -26,7 +26,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET sleef jansson)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET sleef jansson libzip)
 
 # The tests link these objects, to reach functions that the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
