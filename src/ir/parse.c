@@ -1,0 +1,265 @@
+/* The top level of a program: modules, functions and aliases. */
+#include "ir/infer.h"
+#include "ir/parser.h"
+#include "ir/text.h"
+
+/* A function's argument types and result types are those of the draft. */
+typedef struct header {
+    lz_location at;
+    const char *name;
+    bool is_private;
+} header;
+
+static void check_returned(const lz_parser *p, const header *h, const lz_region *body)
+{
+    const lz_types *declared = &p->op->types;
+    if (body->n_results != declared->n)
+        lz_throw_at(p->b.module, p->returned_at, LZ_ERR_PROGRAM,
+                    "@%s declares %d results, but returns %d", h->name, declared->n,
+                    body->n_results);
+    for (int i = 0; i < declared->n; i++)
+        if (!lz_type_equal(body->results[i]->type, declared->at[i]))
+            lz_throw_at(p->b.module, p->returned_at, LZ_ERR_PROGRAM,
+                        "@%s declares result %d as %s, but returns %s", h->name, i,
+                        TYPE(declared->at[i]), TYPE(body->results[i]->type));
+}
+
+static void add_function(lz_parser *p, const header *h, lz_region *body)
+{
+    const lz_draft *op = p->op;
+    if (lz_module_find(p->b.module, h->name))
+        lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM, "@%s is already defined", h->name);
+    if (body)
+        check_returned(p, h, body);
+    lz_function *function = lz_module_add(p->b.module, h->name, body);
+    function->at = h->at;
+    function->is_private = h->is_private;
+    if (!body)
+        function->declaration = lz_build_declaration(
+            &p->b, op->argument_types.n, op->argument_types.at, op->types.n, op->types.at);
+}
+
+static void skip_attributes(lz_scanner *s)
+{
+    if (lz_accept_token(s, "attributes"))
+        lz_skip_brackets(s);
+}
+
+/* A type in a signature's parentheses may have attributes. */
+static void parse_attributed_type(lz_parser *p, lz_types *types)
+{
+    LZ_PUSH(&p->scratch, *types, lz_parse_type(p));
+    if (*p->s.at == '{')
+        lz_skip_brackets(&p->s);
+}
+
+static void parse_signature(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    lz_draft *op = p->op;
+    for (int i = 0; lz_has_item(s, "()", i); i++) {
+        if (i ? op->arguments.n > 0 : *s->at == '%')
+            lz_parse_argument(p);
+        else
+            parse_attributed_type(p, &op->argument_types);
+    }
+    if (!lz_accept_token(s, "->"))
+        return;
+    if (*s->at != '(')
+        lz_parse_result_types(p, &op->types);
+    else
+        for (int i = 0; lz_has_item(s, "()", i); i++)
+            parse_attributed_type(p, &op->types);
+}
+
+static void parse_function(lz_parser *p, header *h)
+{
+    lz_scanner *s = &p->s;
+    if (!lz_accept_token(s, "public"))
+        h->is_private = lz_accept_token(s, "private") || lz_accept_token(s, "nested");
+    h->name = lz_scan_string(s, &p->scratch);
+    parse_signature(p);
+    skip_attributes(s);
+    bool has_body = *s->at == '{' && s->at[1] != '-';
+    if (has_body && p->op->arguments.n != p->op->argument_types.n)
+        lz_scan_error(s, "a function with a body must name its arguments");
+    add_function(p, h, has_body ? lz_parse_region(p) : NULL);
+}
+
+/* The generic form */
+
+static void expect_no_operands(lz_scanner *s)
+{
+    lz_expect(s, '(');
+    lz_expect(s, ')');
+}
+
+static void expect_empty_signature(lz_scanner *s)
+{
+    lz_expect(s, ':');
+    expect_no_operands(s);
+    lz_expect_token(s, "->");
+    expect_no_operands(s);
+}
+
+static void parse_function_properties(lz_parser *p, header *h, lz_types *arguments)
+{
+    lz_scanner *s = &p->s;
+    for (int i = 0; lz_has_item(s, "{}", i); i++) {
+        lz_word key = lz_scan_key(s, "an attribute");
+        if (!lz_accept(s, '='))
+            continue;
+        if (lz_word_is(key, "sym_name")) {
+            h->name = lz_scan_string(s, &p->scratch);
+        } else if (lz_word_is(key, "sym_visibility")) {
+            h->is_private = !lz_word_is(lz_scan_quoted(s), "public");
+        } else if (lz_word_is(key, "function_type")) {
+            lz_parse_result_types(p, arguments);
+            lz_expect_token(s, "->");
+            lz_parse_result_types(p, &p->op->types);
+        } else {
+            lz_skip_value(s, NULL);
+        }
+    }
+}
+
+static void parse_generic_function(lz_parser *p, header *h)
+{
+    lz_scanner *s = &p->s;
+    lz_types arguments = {0};
+    expect_no_operands(s);
+    if (lz_accept(s, '<')) {
+        parse_function_properties(p, h, &arguments);
+        lz_expect(s, '>');
+    }
+    lz_expect(s, '(');
+    lz_scanner ahead = *s;
+    lz_region *body = NULL;
+    if (lz_accept(&ahead, '{') && lz_accept(&ahead, '}'))
+        *s = ahead;
+    else
+        body = lz_parse_region(p);
+    lz_expect(s, ')');
+    if (*s->at == '{')
+        parse_function_properties(p, h, &arguments);
+    expect_empty_signature(s);
+
+    bool agrees = !body || body->n_args == arguments.n;
+    for (int i = 0; body && agrees && i < arguments.n; i++)
+        agrees = lz_type_equal(body->args[i].type, arguments.at[i]);
+    if (!h->name || !agrees)
+        lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM,
+                    "func.func needs a sym_name, and a function_type with its body's arguments");
+    p->op->argument_types = arguments;
+    add_function(p, h, body);
+}
+
+static bool accept_function(lz_parser *p)
+{
+    header h = {.at = lz_scan_place(&p->s)};
+    lz_draft_reset(p);
+    if (lz_accept_token(&p->s, "func.func"))
+        parse_function(p, &h);
+    else if (lz_accept_token(&p->s, "\"func.func\""))
+        parse_generic_function(p, &h);
+    else
+        return false;
+    lz_skip_location(p);
+    return true;
+}
+
+/* Modules */
+
+static void parse_module_body(lz_parser *p)
+{
+    lz_expect(&p->s, '{');
+    while (!lz_accept(&p->s, '}'))
+        if (!accept_function(p))
+            lz_scan_expected(&p->s, "func.func or '}'");
+}
+
+static bool accept_module(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    if (lz_accept_token(s, "module") || lz_accept_token(s, "builtin.module")) {
+        if (*s->at == '@')
+            lz_scan_string(s, &p->scratch);
+        skip_attributes(s);
+        parse_module_body(p);
+    } else if (lz_accept_token(s, "\"builtin.module\"")) {
+        expect_no_operands(s);
+        if (*s->at == '<')
+            lz_skip_brackets(s);
+        lz_expect(s, '(');
+        parse_module_body(p);
+        lz_expect(s, ')');
+        if (*s->at == '{')
+            lz_skip_brackets(s);
+        expect_empty_signature(s);
+    } else {
+        return false;
+    }
+    lz_skip_location(p);
+    return true;
+}
+
+/* A type's alias holds the type. An attribute's holds its place, since how to read it depends on
+   where it is used. */
+static void parse_alias(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    lz_word name = {s->at, 0};
+    name.length = lz_scan_name(s, *s->at).length + 1;
+    lz_expect(s, '=');
+    if (*name.at == '!') {
+        lz_type type = lz_parse_type(p);
+        *(lz_type *)lz_table_add(p, &p->aliases, name, sizeof type) = type;
+    } else if (lz_accept_token(s, "loc")) {
+        lz_skip_brackets(s);
+    } else {
+        *(lz_scanner *)lz_table_add(p, &p->aliases, name, sizeof *s) = *s;
+        lz_skip_rest_of_line(s);
+    }
+}
+
+static void parse_program(void *context)
+{
+    lz_parser *p = context;
+    lz_scanner *s = &p->s;
+    const lz_module *module = p->b.module;
+    lz_scan_to(s, s->at);
+    while (s->at != module->source + module->source_size) {
+        if (*s->at == '#' || *s->at == '!')
+            parse_alias(p);
+        else if (!strncmp(s->at, "{-#", strlen("{-#")))
+            lz_skip_brackets(s); /* resources, which are read where they are used */
+        else if (!accept_module(p) && !accept_function(p))
+            lz_scan_expected(s, "a module or func.func");
+    }
+    for (int i = 0; i < p->calls.n; i++) {
+        p->b.at = p->calls.at[i]->at;
+        lz_verify_callee(&p->b, p->calls.at[i]);
+    }
+}
+
+void lz_parse_module(lz_module *module, const char *file, const char *text, size_t size)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t skipped = size >= 3 && !memcmp(text, byte_order_mark, 3) ? 3 : 0;
+    size -= skipped;
+    char *source = lz_arena_take(&module->arena, size + 1, 1);
+    if (size)
+        memcpy(source, text + skipped, size);
+    source[size] = '\0';
+    module->source = source;
+    module->source_size = size;
+    module->file = LZ_COPY(&module->arena, file, strlen(file) + 1);
+
+    lz_draft outermost = {0};
+    lz_parser p = {.s = {source, source, 1, module},
+                   .b = {.module = module, .verbatim = true},
+                   .op = &outermost};
+    lz_status status = lz_try(parse_program, &p);
+    lz_arena_free(&p.scratch);
+    lz_throw_if(status);
+}

@@ -1,0 +1,184 @@
+/* Constants. The type follows the elements, so they are skipped, and read once it is known. */
+#include "ir/infer.h"
+#include "ir/literals.h"
+#include "ir/parser.h"
+
+static char *parse_element(lz_scanner *s, lz_dtype dtype, char *out)
+{
+    lz_dtype part = lz_dtype_real(dtype);
+    if (part != dtype)
+        lz_expect(s, '(');
+    lz_element_store(part, out, lz_scan_literal(s, part));
+    if (part != dtype) {
+        lz_expect(s, ',');
+        lz_element_store(part, out + lz_dtypes[part].bytes, lz_scan_literal(s, part));
+        lz_expect(s, ')');
+    }
+    return out + lz_dtypes[dtype].bytes;
+}
+
+static char *parse_axis(lz_scanner *s, lz_type type, int axis, char *out)
+{
+    if (axis == type.rank)
+        return parse_element(s, type.dtype, out);
+    lz_scanner start = *s;
+    int64_t i = 0;
+    for (; lz_has_item(s, "[]", i); i++) {
+        if (i == type.dims[axis])
+            lz_scan_error(s, "axis %d of %s has only %s items", axis, TYPE(type), NUMBER(i));
+        out = parse_axis(s, type, axis + 1, out);
+    }
+    if (i != type.dims[axis])
+        lz_scan_error(&start, "this list has %s items, but axis %d of %s has %s", NUMBER(i), axis,
+                      TYPE(type), NUMBER(type.dims[axis]));
+    return out;
+}
+
+/* Returns the bytes of a string of hexadecimal digits, less the first few. */
+static uint8_t *parse_hex(lz_scanner *s, size_t skipped, int64_t *size)
+{
+    lz_scanner start = *s;
+    lz_word hex = lz_scan_quoted(s);
+    size_t first = strlen("0x") + 2 * skipped;
+    if (hex.length < first || hex.length % 2 || hex.at[0] != '0' || hex.at[1] != 'x')
+        lz_scan_error(&start, "expected 0x and then pairs of hexadecimal digits");
+    *size = (int64_t)(hex.length - first) / 2;
+    uint8_t *bytes = lz_arena_take(&s->module->arena, *size, 1);
+    const char *at = hex.at + first;
+    for (int64_t i = 0; i < *size; i++, at += 2) {
+        int high = lz_hex_digit(at[0]), low = lz_hex_digit(at[1]);
+        if (high < 0 || low < 0) {
+            start.at = at + (high >= 0);
+            lz_scan_expected(&start, "a hexadecimal digit");
+        }
+        bytes[i] = (uint8_t)(high << 4 | low);
+    }
+    return bytes;
+}
+
+/* MLIR has stored booleans both as bytes and as bits. */
+static uint8_t *unpack_booleans(lz_arena *arena, uint8_t *bytes, int64_t *size, int64_t count)
+{
+    bool is_splat = *size == 1 && (bytes[0] == 0 || bytes[0] == 0xff);
+    if (is_splat || *size == count || *size != count / 8 + (count % 8 != 0))
+        return bytes;
+    uint8_t *unpacked = lz_arena_take(arena, count, 1);
+    for (int64_t i = 0; i < count; i++)
+        unpacked[i] = bytes[i / 8] >> i % 8 & 1;
+    *size = count;
+    return unpacked;
+}
+
+static void parse_blob(lz_scanner *s, size_t header, lz_dense *dense)
+{
+    lz_scanner start = *s;
+    lz_type type = dense->type;
+    int64_t size;
+    uint8_t *bytes = parse_hex(s, header, &size);
+    if (type.dtype == LZ_BOOL)
+        bytes = unpack_booleans(&s->module->arena, bytes, &size, lz_type_elements(type));
+    dense->splat = size == lz_dtypes[type.dtype].bytes;
+    if (!dense->splat && size != lz_type_bytes(type))
+        lz_scan_error(&start, "%s has %s bytes, but this string gives %s", TYPE(type),
+                      NUMBER(lz_type_bytes(type)), NUMBER(size));
+    for (int64_t i = 0; lz_dtypes[type.dtype].bits < 8 && i < size; i++)
+        lz_element_store(type.dtype, &bytes[i], lz_element_load(type.dtype, &bytes[i]));
+    dense->data = bytes;
+}
+
+static void parse_elements(lz_scanner *s, int64_t text_size, lz_dense *dense)
+{
+    lz_type type = dense->type;
+    if (*s->at == '"') {
+        parse_blob(s, 0, dense);
+        return;
+    }
+    dense->splat = *s->at != '[';
+    if (*s->at == '>' && !lz_type_elements(type))
+        return;
+    int64_t count = dense->splat ? 1 : lz_type_elements(type);
+    if (count > text_size) /* checked first, so that memory is bounded by the text */
+        lz_scan_error(s, "%s has %s elements, but fewer are given", TYPE(type), NUMBER(count));
+    char *data = lz_arena_take(&s->module->arena, count, lz_dtypes[type.dtype].bytes);
+    parse_axis(s, type, dense->splat ? type.rank : 0, data);
+    dense->data = data;
+}
+
+/* Moves to the `>` that ends the elements. */
+static void skip_elements(lz_scanner *s)
+{
+    while (*s->at != '>') {
+        if (!*s->at)
+            lz_scan_expected(s, "'>'");
+        lz_scan_to(s, s->at + 1 + strcspn(s->at + 1, ">\n/"));
+    }
+}
+
+/* Resources follow the program, in `{-# dialect_resources: {builtin: {name: "0x..."}} #-}`. */
+static void index_resources(lz_parser *p)
+{
+    lz_scanner s = p->s;
+    while (*s.at && !lz_accept_token(&s, "{-#"))
+        lz_scan_to(&s, strchrnul(s.at, '\n'));
+    while (*s.at && *s.at != '#') {
+        if (lz_accept(&s, '{') || lz_accept(&s, '}') || lz_accept(&s, ','))
+            continue;
+        lz_word name = lz_scan_key(&s, "a resource's name");
+        if (lz_accept(&s, ':') && *s.at == '"') {
+            *(lz_scanner *)lz_table_add(p, &p->resources, name, sizeof s) = s;
+            lz_scan_quoted(&s);
+        }
+    }
+}
+
+static void parse_resource(lz_parser *p, lz_scanner *s, lz_dense *dense)
+{
+    if (!p->resources.n)
+        index_resources(p);
+    lz_scanner start = *s;
+    lz_word name = lz_scan_key(s, "a resource's name");
+    const lz_scanner *found = lz_table_find(&p->resources, name);
+    if (!found)
+        lz_scan_error(&start, "the text does not contain the resource %.*s", LZ_WORD(name));
+    lz_scanner blob = *found;
+    parse_blob(&blob, sizeof(uint32_t), dense); /* it begins with its alignment */
+}
+
+/* Equal constants get one form, however they were written. */
+static void find_splat(lz_dense *dense)
+{
+    static const _Alignas(16) char zero[16];
+    int64_t size = lz_type_bytes(dense->type), element = lz_dtypes[dense->type.dtype].bytes;
+    const char *data = dense->data;
+    if (!size)
+        dense->data = zero;
+    dense->splat = dense->splat || !size || !memcmp(data, data + element, size - element);
+}
+
+const lz_dense *lz_parse_dense(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    bool is_resource = lz_accept_token(s, "dense_resource");
+    if (!is_resource)
+        lz_expect_token(s, "dense");
+    lz_expect(s, '<');
+    lz_scanner elements = *s;
+    skip_elements(s);
+    int64_t text_size = s->at - elements.at + 1;
+    lz_expect(s, '>');
+    lz_expect(s, ':');
+
+    lz_scanner at_type = *s;
+    lz_dense *dense = LZ_NEW(&p->b.module->arena, lz_dense, 1);
+    dense->type = lz_parse_type(p);
+    if (dense->type.kind != LZ_TYPE_TENSOR || !lz_type_is_static(dense->type))
+        lz_scan_error(&at_type, "elements need a tensor type with static sizes, not %s",
+                      TYPE(dense->type));
+    if (is_resource)
+        parse_resource(p, &elements, dense);
+    else
+        parse_elements(&elements, text_size, dense);
+    lz_expect(&elements, '>');
+    find_splat(dense);
+    return dense;
+}

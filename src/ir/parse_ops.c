@@ -1,0 +1,224 @@
+/* Ops, in the custom and the generic form, and the regions that hold them. */
+#include "ir/parser.h"
+#include "ir/table.h"
+
+/* A terminator is read as an op, under an id that no op has. */
+#define TERMINATOR LZ_OP_COUNT
+
+static const lz_syntax *compile_named(lz_parser *p, lz_word name)
+{
+    if (lz_word_is(name, "return") || lz_word_is(name, "func.return") ||
+        lz_word_is(name, "stablehlo.return"))
+        return lz_syntax_compile(&p->scratch, TERMINATOR, "$* {} :operands");
+    if (lz_word_is(name, "call"))
+        name = (lz_word){"func.call", strlen("func.call")};
+    for (int op = 0; op < LZ_OP_COUNT; op++) {
+        const lz_op_row *row = &lz_op_table[op];
+        if (row->name_length == name.length && !memcmp(row->name, name.at, name.length))
+            return lz_syntax_compile(&p->scratch, op, row->syntax);
+    }
+    return NULL;
+}
+
+const lz_syntax *lz_parse_op_name(lz_parser *p)
+{
+    lz_location at = lz_scan_place(&p->s);
+    lz_word name = lz_scan_key(&p->s, "an op");
+    const lz_syntax **known = lz_table_find(&p->ops, name);
+    if (!known) {
+        known = lz_table_add(p, &p->ops, name, sizeof *known);
+        *known = compile_named(p, name);
+    }
+    if (!*known)
+        lz_throw_at(p->b.module, at, LZ_ERR_PROGRAM, "unknown op %.*s", LZ_WORD(name));
+    return *known;
+}
+
+void lz_skip_location(lz_parser *p)
+{
+    if (*p->s.at == 'l' && lz_accept_token(&p->s, "loc"))
+        lz_skip_brackets(&p->s);
+}
+
+void lz_parse_argument(lz_parser *p)
+{
+    LZ_PUSH(&p->scratch, p->op->arguments, lz_parse_label(p));
+    lz_expect(&p->s, ':');
+    LZ_PUSH(&p->scratch, p->op->argument_types, lz_parse_type(p));
+    if (*p->s.at == '{')
+        lz_skip_brackets(&p->s);
+    lz_skip_location(p);
+}
+
+/* The custom form */
+
+/* A comma that no value follows belongs to the next step. */
+static void parse_operands(lz_parser *p)
+{
+    lz_scanner before = p->s;
+    while (*p->s.at == '%') {
+        LZ_PUSH(&p->scratch, p->op->in, lz_parse_use(p));
+        before = p->s;
+        if (!lz_accept(&p->s, ','))
+            return;
+    }
+    p->s = before;
+}
+
+static bool begins_here(lz_scanner s, const lz_step *step)
+{
+    for (; step->kind == LZ_STEP_TOKEN; step++)
+        if (!lz_accept_token(&s, step->token))
+            return false;
+    return true;
+}
+
+static void parse_custom(lz_parser *p)
+{
+    const lz_syntax *syntax = p->op->syntax;
+    if (syntax->generic_only)
+        lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM,
+                    "%s has only the generic form, in which its name is quoted",
+                    lz_op_name(syntax->op));
+    const lz_step *end = syntax->steps.at + syntax->steps.n;
+    for (const lz_step *step = syntax->steps.at; step < end; step++) {
+        switch (step->kind) {
+        case LZ_STEP_TOKEN: lz_expect_token(&p->s, step->token); break;
+        case LZ_STEP_OPERANDS: parse_operands(p); break;
+        case LZ_STEP_ATTRIBUTE: lz_parse_attr(p, step->spelling); break;
+        case LZ_STEP_DICTIONARY: lz_parse_dictionary(p); break;
+        case LZ_STEP_OPTIONAL: step += begins_here(p->s, step + 1) ? 0 : step->length; break;
+        case LZ_STEP_PHRASE: lz_parse_phrase(p, step->phrase); break;
+        }
+    }
+}
+
+/* "name"(operands) <{properties}> (regions) {attributes} : (types) -> types */
+static void parse_generic(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    lz_draft *op = p->op;
+    for (int i = 0; lz_has_item(s, "()", i); i++)
+        LZ_PUSH(&p->scratch, op->in, lz_parse_use(p));
+    if (lz_accept(s, '<')) {
+        lz_parse_dictionary(p);
+        lz_expect(s, '>');
+    }
+    for (int i = 0; (i || *s->at == '(') && lz_has_item(s, "()", i); i++) {
+        op->arguments.n = op->argument_types.n = 0;
+        LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
+    }
+    lz_parse_dictionary(p);
+    lz_parse_phrase(p, LZ_PHRASE_function);
+}
+
+/* Returns how many values they name. */
+static int64_t parse_result_labels(lz_parser *p)
+{
+    int64_t total = 0;
+    do {
+        lz_label label = lz_parse_label(p);
+        int64_t count = lz_accept(&p->s, ':') ? lz_scan_integer(&p->s) : 1;
+        if (count < 1 || count > INT32_MAX)
+            lz_throw_at(p->b.module, label.at, LZ_ERR_PROGRAM, "a name cannot stand for %s results",
+                        lz_size_describe(count).text);
+        label.count = (int)count;
+        total += count;
+        LZ_PUSH(&p->scratch, p->op->results, label);
+    } while (lz_accept(&p->s, ','));
+    lz_expect(&p->s, '=');
+    return total;
+}
+
+void lz_draft_reset(lz_parser *p)
+{
+    lz_draft *op = p->op;
+    op->results.n = op->in.n = op->attrs.n = op->integers.n = op->regions.n = op->types.n = 0;
+    op->arguments.n = op->argument_types.n = 0;
+    op->applied = NULL;
+}
+
+static void parse_op(lz_parser *p)
+{
+    lz_draft *op = p->op;
+    lz_draft_reset(p);
+    int64_t named = *p->s.at == '%' ? parse_result_labels(p) : 0;
+    op->at = lz_scan_place(&p->s);
+    bool is_generic = *p->s.at == '"';
+    op->syntax = lz_parse_op_name(p);
+    if (is_generic)
+        parse_generic(p);
+    else
+        parse_custom(p);
+    lz_skip_location(p);
+    if (named && named != op->types.n)
+        lz_throw_at(p->b.module, op->at, LZ_ERR_PROGRAM, "%s results are named, but the op has %d",
+                    lz_size_describe(named).text, op->types.n);
+    lz_complete_attrs(p);
+}
+
+static void build_op(lz_parser *p)
+{
+    const lz_draft *op = p->op;
+    p->b.at = op->at;
+    lz_build_all(&p->b,
+                 (lz_recipe){op->syntax->op, op->in.n, op->attrs.n, op->regions.n, op->types.n,
+                             op->in.at, op->attrs.at, op->regions.at, op->types.at});
+    lz_node *node = p->b.region->last;
+    lz_bind_labels(p, &op->results, node->out);
+    if (node->op == LZ_OP_CALL || node->op == LZ_OP_COMPOSITE)
+        LZ_PUSH(&p->scratch, p->calls, node);
+}
+
+/* Regions */
+
+static void parse_block_label(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    if (p->op->arguments.n)
+        lz_scan_error(s, "this region's arguments are already named");
+    lz_scan_name(s, '^');
+    for (int i = 0; (i || *s->at == '(') && lz_has_item(s, "()", i); i++)
+        lz_parse_argument(p);
+    lz_expect(s, ':');
+}
+
+/* Leaves the terminator in the draft. */
+static void parse_block(lz_parser *p)
+{
+    for (;;) {
+        if (*p->s.at == '}')
+            lz_scan_error(&p->s, "a region must end with a return");
+        parse_op(p);
+        if (p->op->syntax->op == TERMINATOR)
+            break;
+        build_op(p);
+    }
+    p->returned_at = p->op->at;
+    if (p->op->types.n || p->op->regions.n)
+        lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM, "a return has no results or regions");
+    if (*p->s.at == '^')
+        lz_throw_at(p->b.module, lz_scan_place(&p->s), LZ_ERR_UNSUPPORTED,
+                    "regions of several blocks are not supported");
+}
+
+lz_region *lz_parse_region(lz_parser *p)
+{
+    lz_draft *owner = p->op;
+    p->b.at = lz_scan_place(&p->s);
+    lz_expect(&p->s, '{');
+    if (*p->s.at == '^')
+        parse_block_label(p);
+
+    int outer_names = p->in_scope.n;
+    lz_region *outer = lz_region_begin(&p->b, owner->argument_types.n, owner->argument_types.at);
+    lz_bind_labels(p, &owner->arguments, p->b.region->args);
+    if (!owner->inner)
+        owner->inner = LZ_NEW(&p->scratch, lz_draft, 1);
+    p->op = owner->inner;
+    parse_block(p);
+    lz_expect(&p->s, '}');
+    p->op = owner;
+    lz_leave_scope(p, outer_names);
+    return lz_region_end(&p->b, outer, owner->inner->in.n, owner->inner->in.at);
+}

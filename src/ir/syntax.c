@@ -1,0 +1,120 @@
+/* Taking templates apart. Each parse or print does so once for each kind of op that it meets, so
+   there is no global state and nothing to prepare. */
+#include "ir/syntax.h"
+
+#include <assert.h>
+
+static size_t name_length(const char *at)
+{
+    size_t n = 0;
+    while ((at[n] >= 'a' && at[n] <= 'z') || at[n] == '_' || at[n] == '.')
+        n++;
+    return n;
+}
+
+static bool is_name(const char *name, const char *at, size_t length)
+{
+    return *name == *at && !strncmp(name, at, length) && !name[length];
+}
+
+/* Reads an attribute's name, and lists the attribute if it is new. */
+static lz_syntax_attr *read_attr(lz_arena *arena, lz_syntax *syntax, const char **at, bool required)
+{
+    size_t length = name_length(*at);
+    const lz_spelling *spelling = lz_spellings;
+    while (!is_name(spelling->alias ? spelling->alias : spelling->name, *at, length)) {
+        spelling++;
+        assert(spelling->name && "a template names an unknown attribute");
+    }
+    *at += length;
+    for (int i = 0; i < syntax->attrs.n; i++)
+        if (syntax->attrs.at[i].spelling == spelling)
+            return &syntax->attrs.at[i];
+    LZ_PUSH(arena, syntax->attrs, {spelling, required, NULL});
+    return &syntax->attrs.at[syntax->attrs.n - 1];
+}
+
+static void read_dictionary(lz_arena *arena, lz_syntax *syntax, const char **at)
+{
+    while (**at != '}') {
+        lz_syntax_attr *attr = read_attr(arena, syntax, at, true);
+        attr->required &= **at != '?' && **at != '=';
+        attr->fallback = **at == '=' ? *at + 1 : NULL;
+        while (**at != '}' && *(*at)++ != ' ')
+            continue;
+    }
+    ++*at;
+}
+
+static lz_phrase read_phrase(const char **at)
+{
+    static const char *const names[] = {
+#define X(name) #name,
+        LZ_PHRASES(X)
+#undef X
+    };
+    size_t length = name_length(*at);
+    int phrase = 0;
+    while (!is_name(names[phrase], *at, length)) {
+        phrase++;
+        assert(phrase < LZ_COUNT_OF(names) && "a template names an unknown phrase");
+    }
+    *at += length;
+    return phrase;
+}
+
+static lz_step read_step(lz_arena *arena, lz_syntax *syntax, const char **at, bool required)
+{
+    const char *start = (*at)++;
+    switch (*start) {
+    case '$':
+        if (**at != '*')
+            return (lz_step){LZ_STEP_ATTRIBUTE,
+                             .spelling = read_attr(arena, syntax, at, required)->spelling};
+        ++*at;
+        return (lz_step){.kind = LZ_STEP_OPERANDS};
+    case '{': read_dictionary(arena, syntax, at); return (lz_step){.kind = LZ_STEP_DICTIONARY};
+    case '?': ++*at; return (lz_step){.kind = LZ_STEP_OPTIONAL};
+    case ':':
+    case '#': return (lz_step){LZ_STEP_PHRASE, .phrase = read_phrase(at)};
+    default:
+        *at += name_length(start) ? name_length(*at) : 0;
+        char *token = LZ_NEW(arena, char, *at - start + 1);
+        return (lz_step){LZ_STEP_TOKEN, .token = memcpy(token, start, *at - start)};
+    }
+}
+
+const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *template)
+{
+    lz_syntax *syntax = LZ_NEW(arena, lz_syntax, 1);
+    syntax->op = op;
+    int optional = -1; /* the step that opened the optional part that we are in */
+    for (const char *at = template; *at;) {
+        bool spaced = at == template ? *at != '(' : *at == ' ';
+        at += *at == ' ';
+        if (optional >= 0 && *at == ')') {
+            syntax->steps.at[optional].length = syntax->steps.n - optional - 1;
+            optional = -1;
+            at++;
+            continue;
+        }
+        lz_step step = read_step(arena, syntax, &at, optional < 0);
+        step.spaced = spaced;
+        if (step.kind == LZ_STEP_OPTIONAL)
+            optional = syntax->steps.n;
+        LZ_PUSH(arena, syntax->steps, step);
+    }
+    syntax->generic_only = syntax->steps.n == 1 && syntax->steps.at->kind == LZ_STEP_DICTIONARY;
+    return syntax;
+}
+
+bool lz_spelling_present(const lz_spelling *spelling, const lz_attr *attrs, int count)
+{
+    for (const lz_spelling *field = spelling->fields; field && field->name; field++)
+        if (lz_spelling_present(field, attrs, count))
+            return true;
+    for (int i = 0; !spelling->fields && i < count; i++)
+        if (attrs[i].key == spelling->key)
+            return true;
+    return false;
+}

@@ -1,0 +1,122 @@
+/* How ops are written in MLIR. The parser and the printer both follow an op's template in ops.def:
+
+       $*           the operands, separated by commas
+       $name        an attribute's value, in its short form; spellings.c lists the names
+       {a b? c=1}   a dictionary, if there is anything to put in it. It names the attributes that no
+                    $name does: a required one, an optional one, and one with a default.
+       ?(...)       an optional part, present if the tokens that begin it are
+       :name #name  a phrase, which has functions of its own: the types, or other unusual syntax
+
+   Anything else stands for itself. A template that is only a dictionary is that of an op with just
+   the generic form. Attributes that a template does not name are skipped. */
+#ifndef LZ_IR_SYNTAX_H
+#define LZ_IR_SYNTAX_H
+
+#include "ir/ir.h"
+
+/* Each is shown as it is in a dictionary, and then in its short form if that differs. */
+typedef enum lz_form {
+    LZ_FORM_I64,    /* 1 : i64                                   1            */
+    LZ_FORM_I32,    /* 1 : i32                                   1            */
+    LZ_FORM_BOOL,   /* true                                                   */
+    LZ_FORM_UNIT,   /* a name without a value                                 */
+    LZ_FORM_F64,    /* 0.5 : f64                                 0.5          */
+    LZ_FORM_INTS,   /* array<i64: 1, 2>                          [1, 2]       */
+    LZ_FORM_BOOLS,  /* array<i1: true>                           [true]       */
+    LZ_FORM_PAIRS,  /* dense<[[0, 1]]> : tensor<1x2xi64>         [[0, 1]]     */
+    LZ_FORM_ENUM,   /* #stablehlo<precision HIGH>                HIGH         */
+    LZ_FORM_ENUMS,  /* [#stablehlo<precision HIGH>]              [HIGH]       */
+    LZ_FORM_STRING, /* "text"                                                 */
+    LZ_FORM_SYMBOL, /* @name                                                  */
+    LZ_FORM_TARGET, /* "name"                                    @name        */
+    LZ_FORM_DENSE,  /* dense<1.0> : tensor<f32>                               */
+    LZ_FORM_FIELDS, /* #stablehlo.dot<a = [1], b = 2>            <a = [1], b = 2> */
+    LZ_FORM_LAYOUT, /* #stablehlo.conv<[b, f]x[o, i]->[b, f]>    [b, f]x[o, i]->[b, f] */
+    LZ_FORM_TEXT,   /* anything, kept as it is written                        */
+} lz_form;
+
+typedef struct lz_spelling {
+    const char *name;
+    lz_attr_key key; /* unused by fields */
+    lz_form form;
+    const char *prefix;               /* what an enumeration or fields begin with */
+    const char *const *words;         /* an enumeration's, ending with NULL */
+    const struct lz_spelling *fields; /* ending with one that has no name */
+    const char *alias;                /* what templates call it, where two share a name */
+} lz_spelling;
+
+/* Both end with one that has no name. The second are the fields of a convolution's window. */
+extern const lz_spelling lz_spellings[], lz_window_spellings[];
+
+#define LZ_PHRASES(X)                                                                              \
+    X(function) /* : (T, U) -> V                                                      */           \
+    X(same)     /* : T, the type of the operands and the result; or as function       */           \
+    X(select)   /* : P, T; or as function                                             */           \
+    X(complex)  /* : T, the result's type; or as function                             */           \
+    X(arrow)    /* : T, U -> V                                                        */           \
+    X(results)  /* : T, U                                                             */           \
+    X(operands) /* : T, U, or nothing where there are no operands                     */           \
+    X(pairwise) /* the same, where each is a result's type too                        */           \
+    X(shared)   /* : T, the type of all operands                                      */           \
+    X(tuple)    /* : tuple<T, U>                                                      */           \
+    X(value)    /* nothing: the result has the type of the value                      */           \
+    X(format)   /* e5m10                                                              */           \
+    X(ranges)   /* [0:4, 1:9:2]                                                       */           \
+    X(dot_axes) /* batching_dims = [0] x [0], contracting_dims = [2] x [1]            */           \
+    X(window)   /* {stride = [2], pad = [[1, 1]]}                                     */           \
+    X(inits)    /* (%x init: %zero) applies stablehlo.add                             */           \
+    X(reducer)  /* reducer(%a: T, %b: T) {...}, unless the op applies another         */           \
+    X(loop)     /* (%i = %zero) : T cond {...} do {...}                               */
+
+typedef enum lz_phrase {
+#define X(name) LZ_PHRASE_##name,
+    LZ_PHRASES(X)
+#undef X
+} lz_phrase;
+
+typedef enum lz_step_kind {
+    LZ_STEP_TOKEN,
+    LZ_STEP_OPERANDS,
+    LZ_STEP_ATTRIBUTE,
+    LZ_STEP_DICTIONARY,
+    LZ_STEP_OPTIONAL,
+    LZ_STEP_PHRASE,
+} lz_step_kind;
+
+typedef struct lz_step {
+    lz_step_kind kind;
+    bool spaced; /* a space is printed before it */
+    union {
+        const char *token;
+        const lz_spelling *spelling;
+        int length; /* how many of the steps that follow are optional */
+        lz_phrase phrase;
+    };
+} lz_step;
+
+typedef struct lz_syntax_attr {
+    const lz_spelling *spelling;
+    bool required;
+    const char *fallback; /* the default's text, or NULL */
+} lz_syntax_attr;
+
+/* A template, taken apart. */
+typedef struct lz_syntax {
+    lz_op op;
+    bool generic_only;
+    LZ_LIST(lz_step) steps;
+    LZ_LIST(lz_syntax_attr) attrs;
+} lz_syntax;
+
+const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *template);
+
+/* The key of an attribute, or of its first field. */
+static inline lz_attr_key lz_first_key(const lz_spelling *spelling)
+{
+    return spelling->fields ? spelling->fields->key : spelling->key;
+}
+
+/* Whether the attributes include the spelling's, or one of its fields. */
+bool lz_spelling_present(const lz_spelling *spelling, const lz_attr *attrs, int count);
+
+#endif
