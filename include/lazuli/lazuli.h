@@ -5,5 +5,6 @@
 #include "lazuli/array.h"
 #include "lazuli/core.h"
 #include "lazuli/io.h"
+#include "lazuli/program.h"
 
 #endif

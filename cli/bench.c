@@ -1,0 +1,138 @@
+/* lazuli bench: how long a program takes to compile, to run once, and to run when warm. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli.h"
+
+enum { FEWEST_ROUNDS = 5, KEPT_ROUNDS = 1 << 20 };
+
+typedef struct {
+    double compile_ms, first_call_ms, run_ms;
+    int64_t calls;
+    bool seeded;
+} report;
+
+static double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* Floats from 0.5 to 1, where the elementary functions are all defined, and integers from 0 to 9.
+   The types that are narrower take the bits of 0 or 1. */
+static void fill_seeded(lz_array *array, unsigned short seed[3])
+{
+    lz_dtype dtype = lz_array_dtype(array);
+    lz_dtype part = dtype == LZ_C64 ? LZ_F32 : dtype == LZ_C128 ? LZ_F64 : dtype;
+    int64_t width = lz_dtype_size(part), bytes = lz_array_elements(array) * lz_dtype_size(dtype);
+    for (int64_t at = 0; at < bytes; at += width) {
+        uint64_t random = (uint64_t)nrand48(seed), bits; /* 31 of them */
+        switch (part) {
+        case LZ_F16: bits = 0x3800 | random >> 21; break;
+        case LZ_BF16: bits = 0x3f00 | random >> 24; break;
+        case LZ_F32: bits = 0x3f000000 | random >> 8; break;
+        case LZ_F64: bits = 0x3fe0000000000000 | random << 21; break;
+        case LZ_I8 ... LZ_U64: bits = random % 10; break;
+        default: bits = random >> 30;
+        }
+        memcpy((char *)lz_array_data(array) + at, &bits, width);
+    }
+}
+
+static bool seed_missing_arguments(session *s)
+{
+    const lz_signature *signature = &lz_executable_about(s->executable)->signature;
+    if (s->n_arguments == signature->n_arguments)
+        return false;
+    fputs("lazuli: no --input, so the arguments are seeded random values\n", stderr);
+    free(s->arguments);
+    s->n_arguments = signature->n_arguments;
+    s->arguments = allocate(s->n_arguments, sizeof *s->arguments);
+    unsigned short seed[3] = {1, 2, 3};
+    for (int i = 0; i < s->n_arguments; i++) {
+        lz_array_type type = signature->arguments[i];
+        require(
+            lz_array_new(type.dtype, type.rank, type.shape, s->options.device, &s->arguments[i]));
+        fill_seeded(s->arguments[i], seed);
+    }
+    return true;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static void time_warm_calls(const session *s, report *r)
+{
+    int queue = s->settings->queue;
+    double *latest = allocate(KEPT_ROUNDS, sizeof *latest);
+    int64_t rounds = 0;
+    double time = now_ms(), end = time + s->settings->seconds * 1e3;
+    while (rounds < FEWEST_ROUNDS || time < end) {
+        double start = time;
+        for (int i = 0; i < queue; i++)
+            call_entry(s);
+        time = now_ms();
+        latest[rounds++ % KEPT_ROUNDS] = (time - start) / queue;
+    }
+    size_t kept = rounds < KEPT_ROUNDS ? (size_t)rounds : KEPT_ROUNDS;
+    qsort(latest, kept, sizeof *latest, ascending);
+    r->run_ms = (latest[(kept - 1) / 2] + latest[kept / 2]) / 2;
+    r->calls = rounds * queue;
+    free(latest);
+}
+
+static void print_json(const report *r, const lz_executable_info *about)
+{
+    json_t *object = json_pack(
+        "{s:f, s:f, s:f, s:I, s:i, s:i, s:I, s:I, s:i, s:b}", "compile_ms", r->compile_ms,
+        "first_call_ms", r->first_call_ms, "run_ms", r->run_ms, "calls", (json_int_t)r->calls,
+        "kernels", about->kernels, "portable_kernels", about->portable_kernels, "peak_bytes",
+        (json_int_t)lz_counter_value(LZ_COUNT_PEAK_BYTES), "temporary_bytes",
+        (json_int_t)about->temporary_bytes, "threads", lz_threads(), "seeded_inputs", r->seeded);
+    char *text = json_dumps(object, JSON_REAL_PRECISION(6));
+    if (!text)
+        fail(EXIT_FAILURE, "out of memory");
+    puts(text);
+    free(text);
+    json_decref(object);
+}
+
+static void print_table(const report *r, const lz_executable_info *about)
+{
+    printf("compile     %.4g ms\n", r->compile_ms);
+    printf("first call  %.4g ms\n", r->first_call_ms);
+    printf("run         %.4g ms (median of %" PRId64 " calls, %d thread%s)\n", r->run_ms, r->calls,
+           lz_threads(), lz_threads() == 1 ? "" : "s");
+    printf("kernels     %d (%d portable)\n", about->kernels, about->portable_kernels);
+    printf("peak        %" PRId64 " bytes (%" PRId64 " temporary)\n",
+           lz_counter_value(LZ_COUNT_PEAK_BYTES), about->temporary_bytes);
+}
+
+void bench_command(const settings *given)
+{
+    report r;
+    session s = open_session(given);
+    double start = now_ms();
+    parse_program(&s);
+    find_entry(&s);
+    compile_entry(&s);
+    r.compile_ms = now_ms() - start;
+
+    r.seeded = seed_missing_arguments(&s);
+    start = now_ms();
+    call_entry(&s);
+    r.first_call_ms = now_ms() - start;
+    time_warm_calls(&s, &r);
+
+    save_results(&s);
+    (given->json ? print_json : print_table)(&r, lz_executable_about(s.executable));
+    close_session(&s);
+}

@@ -1,0 +1,174 @@
+/* The steps that the commands are made of. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+static bool is_standard_input(const char *file)
+{
+    return strcmp(file, "-") == 0;
+}
+
+/* Apart from parsing, so that bench does not time the disk. */
+static void read_text(session *s)
+{
+    const char *path = s->settings->file;
+    FILE *file = is_standard_input(path) ? stdin : fopen(path, "rb");
+    if (!file)
+        fail(EXIT_FAILURE, "%s: cannot open: %m", path);
+    FILE *text = open_memstream(&s->text, &s->text_size);
+    char piece[16 << 10];
+    bool fits = text;
+    for (size_t count; fits && (count = fread(piece, 1, sizeof piece, file)) > 0;)
+        fits = fwrite(piece, 1, count, text) == count;
+    if (!fits || ferror(file) || fclose(text) != 0)
+        fail(EXIT_FAILURE, "%s: cannot read: %m", path);
+    fclose(file);
+}
+
+session open_session(const settings *given)
+{
+    session s = {.settings = given, .n_arguments = given->n_inputs};
+    s.options = (lz_call_options){.size = sizeof s.options, .no_cache = given->no_cache};
+    lz_status status = lz_device_find(given->device, &s.options.device);
+    if (status == LZ_ERR_ARGUMENT || (given->threads && lz_set_threads(given->threads) != LZ_OK))
+        fail(EXIT_USAGE, "%s", lz_last_error());
+    require(status);
+
+    read_text(&s);
+    s.arguments = allocate(s.n_arguments, sizeof *s.arguments);
+    for (int i = 0; i < s.n_arguments; i++)
+        require(lz_npy_read(given->inputs[i], &s.arguments[i]));
+    return s;
+}
+
+void parse_program(session *s)
+{
+    const char *name = is_standard_input(s->settings->file) ? "<stdin>" : s->settings->file;
+    require(lz_program_parse(name, s->text, s->text_size, &s->program));
+}
+
+void find_entry(session *s)
+{
+    if (lz_program_find(s->program, s->settings->entry, &s->entry) != LZ_OK)
+        fail(EXIT_FAILURE, "%s%s", lz_last_error(),
+             lz_program_entry(s->program, 0) ? " with --entry" : "");
+}
+
+/* NULL if there are no inputs. */
+static lz_array_type *input_types(const session *s)
+{
+    lz_array_type *types = s->n_arguments ? allocate(s->n_arguments, sizeof *types) : NULL;
+    for (int i = 0; i < s->n_arguments; i++)
+        types[i] = lz_array_type_of(s->arguments[i]);
+    return types;
+}
+
+/* The library knows arguments by their numbers, but the user knows them as files. */
+static void require_of_inputs(const session *s, lz_status status)
+{
+    static const char subject[] = "argument ";
+    const char *message = lz_last_error();
+    if ((status == LZ_ERR_SHAPE || status == LZ_ERR_TYPE) &&
+        strncmp(message, subject, strlen(subject)) == 0) {
+        long index = strtol(message + strlen(subject), NULL, 10);
+        if (index < s->settings->n_inputs)
+            fail(EXIT_FAILURE, "%s: %s", s->settings->inputs[index], message);
+        fail(EXIT_FAILURE, "%s with --input", message);
+    }
+    require(status);
+}
+
+void compile_entry(session *s)
+{
+    lz_array_type *types = input_types(s);
+    require_of_inputs(
+        s, lz_entry_compile(s->entry, &s->options, s->n_arguments, types, &s->executable));
+    free(types);
+    s->n_results = lz_executable_about(s->executable)->signature.n_results;
+    s->results = allocate(s->n_results, sizeof *s->results);
+}
+
+char *show_entry(const session *s, lz_stage stage)
+{
+    char *text;
+    lz_array_type *types = input_types(s);
+    require_of_inputs(s, lz_entry_show(s->entry, &s->options, s->n_arguments, types, stage, &text));
+    free(types);
+    return text;
+}
+
+void call_entry(const session *s)
+{
+    for (int i = 0; i < s->n_results; i++) { /* as a caller who takes new results each time */
+        lz_array_drop(s->results[i]);
+        s->results[i] = NULL;
+    }
+    require(
+        lz_executable_call(s->executable, s->n_arguments, s->arguments, s->n_results, s->results));
+}
+
+/* Makes every folder on the way to a file. */
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
+            fail(EXIT_FAILURE, "%s: cannot make the folder: %m", path);
+        *slash = '/';
+    }
+}
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int number)
+{
+    interrupted = number;
+}
+
+/* Ctrl-C ends the command at once, except here, where it would leave a temporary file. */
+static void write_whole(const char *path, const lz_array *array)
+{
+    struct sigaction usual;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, &usual);
+    lz_status status = lz_npy_write(path, array);
+    sigaction(SIGINT, &usual, NULL);
+    if (interrupted)
+        raise(SIGINT);
+    require(status);
+}
+
+void save_results(const session *s)
+{
+    const char *folder = s->settings->output_dir;
+    if (!folder)
+        return;
+    char *path = allocate(strlen(folder) + sizeof "/2147483647.npy", 1);
+    sprintf(path, "%s/", folder);
+    make_folders(path);
+    for (int i = 0; i < s->n_results; i++) {
+        sprintf(path, "%s/%d.npy", folder, i);
+        write_whole(path, s->results[i]);
+    }
+    free(path);
+}
+
+static void drop_all(int count, lz_array **arrays)
+{
+    for (int i = 0; i < count; i++)
+        lz_array_drop(arrays[i]);
+    free(arrays);
+}
+
+void close_session(session *s)
+{
+    drop_all(s->n_arguments, s->arguments);
+    drop_all(s->n_results, s->results);
+    lz_executable_free(s->executable);
+    lz_program_free(s->program);
+    free(s->text);
+}

@@ -1,0 +1,16 @@
+/* The devices, and the code paths that a program compiled now would take on each. */
+#include <stdio.h>
+
+#include "lazuli/core.h"
+#include "runtime/processor.h"
+
+bool lz_jit_available(void);
+
+const char *lz_devices_describe(void)
+{
+    static _Thread_local char text[128];
+    snprintf(text, sizeof text, "cpu: %d thread%s, %s kernels, %s routines\n", lz_threads(),
+             lz_threads() == 1 ? "" : "s", lz_jit_available() ? "native" : "portable",
+             lz_has_avx2() ? "AVX2" : "generic");
+    return text;
+}

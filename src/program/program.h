@@ -1,0 +1,54 @@
+/* What stands behind the handles of lazuli/program.h. */
+#ifndef LZ_PROGRAM_PROGRAM_H
+#define LZ_PROGRAM_PROGRAM_H
+
+#include "compiler/cache.h"
+#include "lazuli/program.h"
+
+struct lz_entry {
+    lz_program *program;
+    const lz_function *function;
+    lz_signature signature;
+};
+
+struct lz_program {
+    lz_module module; /* its arena holds the entries too */
+    LZ_LIST(lz_entry) entries;
+    lz_cache cache;
+};
+
+/* All that a call needs. */
+typedef struct lz_callee {
+    const char *name;
+    lz_compiled *compiled;
+    const bool *donated; /* may be NULL */
+} lz_callee;
+
+lz_status lz_call(lz_callee callee, int n_arguments, lz_array *const *arguments, int n_results,
+                  lz_array **results);
+
+/* The rest throw. */
+
+/* Types as the API gives them, in the arena. */
+const lz_array_type *lz_types_export(lz_arena *arena, int count, const lz_type *types);
+
+/* role is "argument" or "result". */
+void lz_require_count(const char *name, const char *role, int given, int needed);
+void lz_require_type(const char *name, const char *role, int index, lz_type given, lz_type needed);
+/* Fails if the list or that array is NULL. */
+lz_type lz_type_of_argument(const char *name, lz_array *const *arguments, int index);
+
+/* An arena that begins in a buffer on the stack, so that most calls never reach the heap. */
+typedef struct lz_scratch {
+    lz_arena arena;
+    int64_t buffer[512];
+} lz_scratch;
+
+static inline lz_arena *lz_scratch_begin(lz_scratch *scratch)
+{
+    scratch->arena = (lz_arena){.next = (char *)scratch->buffer,
+                                .end = (char *)scratch->buffer + sizeof scratch->buffer};
+    return &scratch->arena;
+}
+
+#endif

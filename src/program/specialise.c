@@ -1,0 +1,236 @@
+/* Compiling an entry for the types of its arguments, through its program's cache. */
+#include "ir/text.h"
+#include "program/program.h"
+#include "runtime/array.h"
+#include "runtime/devices.h"
+
+struct lz_executable {
+    lz_arena arena;
+    lz_callee callee;
+    lz_executable_info info;
+};
+
+/* What one of the functions below was given, and what it has made so far. */
+typedef struct {
+    const lz_entry *entry;
+    const lz_call_options *given_options;
+    int n_arguments;
+    const lz_array_type *types; /* or, if there are arrays, theirs */
+    lz_array *const *arrays;
+    lz_arena *arena;
+    lz_call_options options;
+    lz_compiled *compiled;
+    lz_executable *executable;
+    lz_stage stage;
+    char *text;
+} job;
+
+static void read_options(job *j)
+{
+    const lz_call_options *given = j->given_options;
+    if (given && given->size < sizeof given->size)
+        lz_throw(LZ_ERR_ARGUMENT, "the options' size must be set to sizeof(lz_call_options)");
+    if (given) /* members that the caller's header did not have stay zero */
+        memcpy(&j->options, given, given->size < sizeof *given ? given->size : sizeof *given);
+    lz_throw_if(lz_check_device(j->options.device));
+}
+
+static lz_type argument_type(const job *j, int index)
+{
+    const lz_function *function = j->entry->function;
+    if (j->arrays)
+        return lz_type_of_argument(function->name, j->arrays, index);
+    if (j->types) {
+        lz_array_type type = j->types[index];
+        lz_throw_if(lz_check_shape("an argument's type", type.dtype, type.rank, type.shape, NULL));
+        return lz_tensor_type(type.dtype, type.rank, type.shape);
+    }
+    lz_type declared = function->body->args[index].type;
+    if (declared.kind == LZ_TYPE_TENSOR && !lz_type_is_static(declared))
+        lz_throw(LZ_ERR_SHAPE, "argument %d of @%s is %s, so its sizes must be given", index,
+                 function->name, lz_type_describe(declared).text);
+    return lz_with_dtype(declared, declared.dtype);
+}
+
+static lz_compile_request make_request(job *j)
+{
+    const lz_function *function = j->entry->function;
+    int count = function->body->n_args;
+    read_options(j);
+    if (j->arrays || j->types)
+        lz_require_count(function->name, "argument", j->n_arguments, count);
+    lz_type *types = lz_arena_take(j->arena, count, sizeof *types);
+    for (int i = 0; i < count; i++) {
+        types[i] = argument_type(j, i);
+        lz_require_type(function->name, "argument", i, types[i], function->body->args[i].type);
+    }
+    return (lz_compile_request){.module = &j->entry->program->module,
+                                .entry = function,
+                                .arguments = types,
+                                .donated = j->options.donated,
+                                .device = j->options.device,
+                                .portable = j->options.portable,
+                                .unfused = j->options.unfused};
+}
+
+/* All that decides what a request compiles to, within one program. */
+static lz_ints key_of(lz_arena *arena, const lz_compile_request *request)
+{
+    int count = request->entry->body->n_args, n = 0;
+    size_t words = 3;
+    for (int i = 0; i < count; i++)
+        words += 1 + (size_t)request->arguments[i].rank;
+    int64_t *key = lz_arena_take(arena, words, sizeof *key);
+    key[n++] = (intptr_t)request->entry;
+    key[n++] = (int64_t)request->device.index << 8 | request->device.kind;
+    key[n++] = (int64_t)lz_threads() << 2 | request->portable << 1 | request->unfused;
+    for (int i = 0; i < count; i++) {
+        lz_type type = request->arguments[i];
+        key[n++] = type.rank << 16 | type.dtype << 1 | (request->donated && request->donated[i]);
+        for (int axis = 0; axis < type.rank; axis++)
+            key[n++] = type.dims[axis];
+    }
+    return (lz_ints){n, key};
+}
+
+static void specialise(void *context)
+{
+    job *j = context;
+    lz_compile_request request = make_request(j);
+    lz_cache *cache = j->options.no_cache ? NULL : &j->entry->program->cache;
+    lz_ints key = key_of(j->arena, &request);
+    if (cache && (j->compiled = lz_cache_find(cache, key.at, key.n * sizeof *key.at)))
+        return;
+    lz_throw_if(lz_compile(&request, &j->compiled));
+    if (cache)
+        lz_cache_add(cache, key.at, key.n * sizeof *key.at, j->compiled);
+}
+
+/* The caller drops what was compiled, even after a failure. */
+static lz_status perform(const char *who, void (*body)(void *context), job *j)
+{
+    LZ_PASS(lz_check_given(who, "the entry", j->entry));
+    lz_scratch scratch;
+    j->arena = lz_scratch_begin(&scratch);
+    lz_status status = lz_try(body, j);
+    lz_arena_free(j->arena);
+    j->arena = NULL;
+    return status;
+}
+
+static void drop_compiled(lz_compiled *compiled)
+{
+    if (compiled)
+        lz_compiled_drop(compiled);
+}
+
+lz_status lz_entry_call(const lz_entry *entry, const lz_call_options *options, int n_arguments,
+                        lz_array *const *arguments, int n_results, lz_array **results)
+{
+    static lz_array *const missing[1]; /* NULL would stand for the declared types */
+    job j = {entry, options, n_arguments, .arrays = arguments ? arguments : missing};
+    lz_status status = perform(__func__, specialise, &j);
+    if (status == LZ_OK) {
+        lz_callee callee = {entry->function->name, j.compiled, j.options.donated};
+        status = lz_call(callee, n_arguments, arguments, n_results, results);
+    }
+    drop_compiled(j.compiled);
+    return status;
+}
+
+static void make_executable(void *context)
+{
+    job *j = context;
+    specialise(j);
+    const lz_compiled_info *about = lz_compiled_about(j->compiled);
+    const char *name = j->entry->function->name;
+    const bool *donated = j->options.donated;
+    lz_arena *arena = &j->executable->arena;
+    j->executable->callee.name = LZ_COPY(arena, name, strlen(name) + 1);
+    j->executable->callee.donated = donated ? LZ_COPY(arena, donated, about->n_arguments) : NULL;
+    j->executable->info = (lz_executable_info){
+        .signature = {about->n_arguments, about->n_results,
+                      lz_types_export(arena, about->n_arguments, about->arguments),
+                      lz_types_export(arena, about->n_results, about->results)},
+        .kernels = about->kernels,
+        .portable_kernels = about->portable_kernels,
+        .temporary_bytes = about->temporary_bytes,
+    };
+}
+
+lz_status lz_entry_compile(const lz_entry *entry, const lz_call_options *options, int n_arguments,
+                           const lz_array_type *types, lz_executable **executable)
+{
+    LZ_PASS(lz_check_given(__func__, "the place for the executable", executable));
+    *executable = NULL;
+    job j = {entry, options, n_arguments, types, .executable = lz_heap_alloc(sizeof **executable)};
+    if (!j.executable)
+        return LZ_ERR_MEMORY;
+    lz_status status = perform(__func__, make_executable, &j);
+    j.executable->callee.compiled = j.compiled;
+    if (status == LZ_OK)
+        *executable = j.executable;
+    else
+        lz_executable_free(j.executable);
+    return status;
+}
+
+lz_status lz_executable_call(const lz_executable *executable, int n_arguments,
+                             lz_array *const *arguments, int n_results, lz_array **results)
+{
+    LZ_PASS(lz_check_given(__func__, "the executable", executable));
+    return lz_call(executable->callee, n_arguments, arguments, n_results, results);
+}
+
+const lz_executable_info *lz_executable_about(const lz_executable *executable)
+{
+    return executable ? &executable->info : NULL;
+}
+
+void lz_executable_free(lz_executable *executable)
+{
+    if (!executable)
+        return;
+    drop_compiled(executable->callee.compiled);
+    lz_arena_free(&executable->arena);
+    lz_heap_free(executable);
+}
+
+static lz_listing listing_of(lz_stage stage)
+{
+    switch (stage) {
+    case LZ_STAGE_OPTIMIZED: return LZ_LIST_OPTIMIZED;
+    case LZ_STAGE_KERNELS: return LZ_LIST_KERNELS;
+    case LZ_STAGE_ASM: return LZ_LIST_ASM;
+    case LZ_STAGE_CUDA:
+        lz_throw(LZ_ERR_UNSUPPORTED, "cannot show CUDA code: this build has no CUDA back end");
+    default: lz_throw(LZ_ERR_ARGUMENT, "lz_entry_show: %d is not a stage", stage);
+    }
+}
+
+static void show(void *context)
+{
+    job *j = context;
+    lz_text out = {.arena = j->arena};
+    if (j->stage == LZ_STAGE_DOT) {
+        lz_print_dot(&out, j->entry->function);
+    } else {
+        lz_listing listing = listing_of(j->stage);
+        lz_compile_request request = make_request(j);
+        request.text = &out;
+        request.listing = listing;
+        lz_throw_if(lz_compile(&request, &j->compiled));
+    }
+    j->text = lz_text_export(&out);
+}
+
+lz_status lz_entry_show(const lz_entry *entry, const lz_call_options *options, int n_arguments,
+                        const lz_array_type *types, lz_stage stage, char **text)
+{
+    LZ_PASS(lz_check_given(__func__, "the place for the text", text));
+    job j = {entry, options, n_arguments, types, .stage = stage};
+    lz_status status = perform(__func__, show, &j);
+    drop_compiled(j.compiled);
+    *text = j.text;
+    return status;
+}
