@@ -1,4 +1,4 @@
-/* What this processor can do. */
+/* What this processor can do, and how many of them this process may use. */
 #ifndef LZ_RUNTIME_PROCESSOR_H
 #define LZ_RUNTIME_PROCESSOR_H
 
@@ -6,5 +6,13 @@
 
 /* Whether it has AVX2, FMA and F16C. LAZULI_ISA=generic makes the answer no. */
 bool lz_has_avx2(void);
+
+/* How many processors the affinity mask and the cgroup's CPU quota allow: at least 1. */
+int lz_usable_processors(void);
+
+/* The tightest CPU quota of a process's cgroups and their ancestors, in processors, rounded up, or
+   INT_MAX if there is none. membership is a file like /proc/self/cgroup, and root a folder like
+   /sys/fs/cgroup. */
+int lz_cgroup_processors(const char *membership, const char *root);
 
 #endif

@@ -1,0 +1,236 @@
+#include <fenv.h>
+#include <float.h>
+#include <ftw.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/processor.h"
+#include "runtime/threads.h"
+#include "support/test.h"
+
+typedef struct census {
+    int threads;
+    bool nests;
+    int *visits; /* not atomic, so that ThreadSanitizer checks the hand-over */
+    atomic_bool occupied[8], wrong;
+} census;
+
+static bool visits_each_once(int threads, int64_t count, bool nests);
+
+static void visit(void *context, int64_t index, int worker)
+{
+    census *c = context;
+    if (worker >= c->threads || atomic_exchange(&c->occupied[worker], true) ||
+        (c->nests && !visits_each_once(3, 5, false)))
+        c->wrong = true;
+    c->visits[index]++;
+    c->occupied[worker] = false;
+}
+
+static bool visits_each_once(int threads, int64_t count, bool nests)
+{
+    census c = {.threads = threads, .nests = nests, .visits = calloc(count + 1, sizeof(int))};
+    lz_parallel(threads, count, visit, &c);
+    for (int64_t i = 0; i <= count; i++)
+        if (c.visits[i] != (i < count))
+            c.wrong = true;
+    free(c.visits);
+    return !c.wrong;
+}
+
+static void *run_many_jobs(void *seed)
+{
+    for (int i = 0; i < 3000; i++) {
+        int threads = (int)random_between(seed, 1, 5);
+        if (!visits_each_once(threads, random_between(seed, 0, 200), i % 50 == 0))
+            return NULL;
+    }
+    return seed;
+}
+
+TEST(every_index_runs_once_and_no_worker_twice_at_a_time)
+{
+    assert_non_null(run_many_jobs(&(uint64_t){1}));
+    assert_true(visits_each_once(3, 200003, false));
+}
+
+TEST(several_threads_may_call_at_once)
+{
+    pthread_t threads[3];
+    uint64_t seeds[3] = {2, 3, 4};
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, run_many_jobs, &seeds[i]), 0);
+    for (int i = 0; i < 3; i++) {
+        void *succeeded;
+        pthread_join(threads[i], &succeeded);
+        assert_non_null(succeeded);
+    }
+}
+
+static bool float_mode_is_standard(void)
+{
+    volatile float one = 1, tiny = FLT_MIN;
+    return one + tiny == 1 && one - tiny == 1 && tiny / 4 * 4 == tiny;
+}
+
+typedef struct meeting {
+    pthread_barrier_t barrier;
+    atomic_int sound_workers;
+} meeting;
+
+/* No task can finish until each has a thread. The caller then waits long enough to fall asleep. */
+static void meet(void *context, int64_t index, int worker)
+{
+    (void)index;
+    meeting *m = context;
+    pthread_barrier_wait(&m->barrier);
+    if (worker == 0)
+        return;
+    usleep(2000);
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    m->sound_workers +=
+        sigismember(&blocked, SIGINT) && sigismember(&blocked, SIGTERM) && float_mode_is_standard();
+}
+
+static bool workers_meet(int threads)
+{
+    meeting m = {0};
+    pthread_barrier_init(&m.barrier, NULL, threads);
+    lz_parallel(threads, threads, meet, &m);
+    pthread_barrier_destroy(&m.barrier);
+    return m.sound_workers == threads - 1;
+}
+
+TEST(workers_wake_with_signals_blocked_and_the_standard_float_mode)
+{
+    fesetround(FE_UPWARD);
+    for (int i = 0; i < 5; i++) {
+        assert_true(workers_meet(8));
+        usleep(2000);
+    }
+    fesetround(FE_TONEAREST);
+}
+
+TEST(a_child_of_fork_starts_its_own_workers)
+{
+#if defined(__SANITIZE_THREAD__)
+    skip(); /* ThreadSanitizer allows no threads after a fork */
+#endif
+    assert_true(workers_meet(3));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!(workers_meet(3) && visits_each_once(3, 1000, false)));
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+}
+
+TEST(the_float_mode_is_set_and_restored)
+{
+    fesetround(FE_DOWNWARD);
+    uint64_t saved = lz_float_mode_enter();
+    assert_true(float_mode_is_standard());
+    lz_float_mode_leave(saved);
+    assert_false(float_mode_is_standard());
+    fesetround(FE_TONEAREST);
+}
+
+static int default_threads_given(const char *variable)
+{
+    setenv("LAZULI_THREADS", variable, 1);
+    assert_ok(lz_set_threads(0));
+    return lz_threads();
+}
+
+TEST(the_thread_count_follows_the_call_then_the_variable_then_the_affinity)
+{
+    cpu_set_t saved, one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_getaffinity(0, sizeof saved, &saved), 0);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_int_equal(default_threads_given(""), 1);
+    assert_int_equal(default_threads_given("4 cores"), 1);
+    assert_int_equal(default_threads_given("-3"), 1);
+    assert_int_equal(default_threads_given("7"), 7);
+    assert_ok(lz_set_threads(3));
+    assert_fails(lz_set_threads(-1), LZ_ERR_ARGUMENT, "negative");
+    assert_fails(lz_set_threads(5000), LZ_ERR_LIMIT, "1024");
+    assert_int_equal(lz_threads(), 3);
+    sched_setaffinity(0, sizeof saved, &saved);
+}
+
+static void write_below(const char *root, const char *name, const char *text)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static int quota_given(const char *root, const char *membership)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/membership", root);
+    write_below(root, "membership", membership);
+    return lz_cgroup_processors(path, root);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+TEST(the_tightest_quota_among_a_cgroups_ancestors_counts)
+{
+    char root[] = "/tmp/lazuli-cgroup-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    write_below(root, "a/cpu.max", "250000 100000\n");
+    write_below(root, "a/b/cpu.max", "max 100000\n");
+    write_below(root, "a/b/c/cpu.max", "800000 100000\n");
+    write_below(root, "a/small/cpu.max", "1000 100000\n");
+    assert_int_equal(quota_given(root, "0::/a/b/c\n"), 3);
+    assert_int_equal(quota_given(root, "0::/a/small\n"), 1);
+    assert_int_equal(quota_given(root, "0::/\nnonsense\n"), INT_MAX);
+
+    write_below(root, "cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
+    write_below(root, "cpu,cpuacct/cpu.cfs_period_us", "50000\n");
+    write_below(root, "cpu,cpuacct/job/cpu.cfs_quota_us", "-1\n");
+    write_below(root, "cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(quota_given(root, "5:memory:/a\n4:cpu,cpuacct:/job\n0::/\n"), 4);
+    assert_int_equal(quota_given(root, "4:cpu,cpuacct:/docker/not/mounted/here\n"), 4);
+    assert_int_equal(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    assert_int_equal(lz_cgroup_processors(root, root), INT_MAX);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_index_runs_once_and_no_worker_twice_at_a_time),
+        cmocka_unit_test(several_threads_may_call_at_once),
+        cmocka_unit_test(workers_wake_with_signals_blocked_and_the_standard_float_mode),
+        cmocka_unit_test(a_child_of_fork_starts_its_own_workers),
+        cmocka_unit_test(the_float_mode_is_set_and_restored),
+        cmocka_unit_test(the_thread_count_follows_the_call_then_the_variable_then_the_affinity),
+        cmocka_unit_test(the_tightest_quota_among_a_cgroups_ancestors_counts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
