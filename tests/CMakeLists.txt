@@ -13,3 +13,9 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# The routines have a second set of micro-kernels, for processors without AVX2.
+foreach(name gemm conv ordering)
+  add_test(NAME ${name}_generic_test COMMAND ${name}_test)
+  set_tests_properties(${name}_generic_test PROPERTIES ENVIRONMENT LAZULI_ISA=generic)
+endforeach()

@@ -1,0 +1,270 @@
+/* Winograd's F(4x4, 3x3), which needs 36 multiplications for a tile of outputs where the windows
+   need 144. The kernel and each 6x6 patch of the input are transformed to 36 points. At each point
+   the patches [tile, in] are multiplied by the kernel [in, out], and the products are transformed
+   back. A task does all three steps for a few tiles, so that they stay in its cache. */
+#include <string.h>
+
+#include "routines/conv/methods.h"
+#include "routines/effort.h"
+#include "routines/micro/micro.h"
+#include "routines/walk.h"
+#include "runtime/threads.h"
+
+enum {
+    TILE = LZ_WINOGRAD_TILE,
+    PATCH = LZ_WINOGRAD_PATCH,
+    POINTS = LZ_WINOGRAD_POINTS,
+    TAPS = 9,
+    MAX_TASK_TILES = 24,
+    FEATURE_BLOCK = 64, /* output features that are multiplied and transformed back together */
+    KERNEL_BLOCK = 16,  /* input features of the kernel that are transformed together */
+};
+
+typedef struct plan {
+    const lz_conv *conv;
+    const lz_micro *micro;
+    lz_conv_buffers at;
+    lz_epilogue epilogue;
+    int64_t tiles_down, tiles_across, tiles, task_tiles, feature_blocks;
+    /* The kernel is [feature block, point, panel, in, lane]. The rest are [tile, point, feature].
+     */
+    int64_t kernel_point_bytes, patch_bytes, product_bytes;
+    int64_t kernel_at, zeros_at, workers_at, bytes;
+    int64_t patches_at, products_at, discard_at, worker_bytes;
+} plan;
+
+static int64_t count_tiles(const lz_conv *conv)
+{
+    return conv->batch * lz_divide_up(conv->spatial[0].output_size, TILE) *
+           lz_divide_up(conv->spatial[1].output_size, TILE);
+}
+
+bool lz_winograd_pays(const lz_conv *conv)
+{
+    if (conv->exact || conv->n_spatial != 2 || conv->groups != 1 ||
+        conv->in_features > LZ_MAX_OFFSETS)
+        return false;
+    for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + 2; x++)
+        if (x->kernel_size != 3 || x->step != 1 || x->input_dilation != 1 ||
+            x->kernel_dilation != 1)
+            return false;
+
+    /* In the time of a multiplication. The transformed kernel is large, and so slow to reach. */
+    double in = (double)conv->in_features, out = (double)conv->out_features;
+    double outputs =
+        (double)(conv->batch * conv->spatial[0].output_size * conv->spatial[1].output_size);
+    double each_tile = 1.2 * POINTS * in * out + 400 * (in + out) + 4000;
+    return (double)count_tiles(conv) * each_tile + 800 * in * out < outputs * TAPS * in * out;
+}
+
+/* An odd number of cache lines, so that the points of a grid fall in different sets. */
+static int64_t spread(int64_t bytes)
+{
+    return lz_round_up(bytes, LZ_CACHE_LINE) | LZ_CACHE_LINE;
+}
+
+static plan make_plan(const lz_conv *conv)
+{
+    plan p = {.conv = conv, .micro = lz_micro_for(conv->dtype), .tiles = count_tiles(conv)};
+    int64_t size = p.micro->size;
+    int64_t features = lz_round_up(lz_least(conv->out_features, FEATURE_BLOCK), p.micro->panel);
+    p.tiles_down = lz_divide_up(conv->spatial[0].output_size, TILE);
+    p.tiles_across = lz_divide_up(conv->spatial[1].output_size, TILE);
+    int64_t tasks = lz_round_up(lz_divide_up(p.tiles, MAX_TASK_TILES), conv->threads);
+    p.task_tiles = lz_round_up(lz_divide_up(p.tiles, tasks), p.micro->rows);
+    p.feature_blocks = lz_divide_up(conv->out_features, FEATURE_BLOCK);
+
+    p.kernel_point_bytes = spread(conv->in_features * features * size);
+    p.patch_bytes = spread(p.task_tiles * conv->in_features * size);
+    p.product_bytes = spread(p.task_tiles * features * size);
+    p.patches_at = lz_reserve(&p.worker_bytes, POINTS * p.patch_bytes);
+    p.products_at = lz_reserve(&p.worker_bytes, POINTS * p.product_bytes);
+    p.discard_at = lz_reserve(&p.worker_bytes, features * size);
+    p.kernel_at = lz_reserve(&p.bytes, p.feature_blocks * POINTS * p.kernel_point_bytes);
+    p.zeros_at = lz_reserve(&p.bytes, conv->in_features * size);
+    p.workers_at = lz_reserve(&p.bytes, conv->threads * p.worker_bytes);
+    return p;
+}
+
+static int64_t winograd_workspace(const lz_conv *conv)
+{
+    return make_plan(conv).bytes;
+}
+
+static void point_at_grid(char **points, int count, char *first, int64_t stride)
+{
+    for (int i = 0; i < count; i++)
+        points[i] = first + i * stride;
+}
+
+static char *kernel_at_point(const plan *p, int64_t feature, int point)
+{
+    return p->at.workspace + p->kernel_at +
+           (feature / FEATURE_BLOCK * POINTS + point) * p->kernel_point_bytes;
+}
+
+/* One panel of the output features. */
+static void transform_kernel(void *context, int64_t index, int worker)
+{
+    (void)worker;
+    const plan *p = context;
+    const lz_conv *conv = p->conv;
+    int64_t size = p->micro->size, line = p->micro->panel * size, first = index * p->micro->panel;
+    _Alignas(LZ_CACHE_LINE) char staged[TAPS][KERNEL_BLOCK * 2 * LZ_CACHE_LINE] = {{0}};
+    int64_t from_rows[KERNEL_BLOCK], to_rows[KERNEL_BLOCK], from_columns[FEATURE_BLOCK];
+    lz_transfer t = {.columns = lz_least(p->micro->panel, conv->out_features - first),
+                     .from_rows = from_rows,
+                     .from_columns = from_columns,
+                     .to_rows = to_rows};
+    int64_t in_stride = conv->kernel_in_stride * size, out_stride = conv->kernel_out_stride * size;
+    lz_even_offsets(first * out_stride, out_stride, t.columns, from_columns);
+    lz_even_offsets(0, line, KERNEL_BLOCK, to_rows);
+
+    char *taps[TAPS], *points[POINTS];
+    char *panel = kernel_at_point(p, first, 0) + first % FEATURE_BLOCK * conv->in_features * size;
+    point_at_grid(taps, TAPS, staged[0], sizeof staged[0]);
+    for (int64_t in = 0; in < conv->in_features; in += KERNEL_BLOCK) {
+        t.rows = lz_least(KERNEL_BLOCK, conv->in_features - in);
+        lz_even_offsets(in * in_stride, in_stride, t.rows, from_rows);
+        for (int tap = 0; tap < TAPS; tap++) {
+            t.from = p->at.kernel + (tap / 3 * conv->spatial[0].kernel_stride +
+                                     tap % 3 * conv->spatial[1].kernel_stride) *
+                                        size;
+            t.to = taps[tap];
+            p->micro->transfer(&t);
+        }
+        point_at_grid(points, POINTS, panel + in * line, p->kernel_point_bytes);
+        p->micro->winograd_kernel(points, (const char *const *)taps, t.rows * p->micro->panel);
+    }
+}
+
+/* A tile's first output. */
+typedef struct corner {
+    int64_t image, y, x;
+} corner;
+
+static corner corner_of(const plan *p, int64_t tile)
+{
+    int64_t band = tile / p->tiles_across;
+    return (corner){band / p->tiles_down, band % p->tiles_down * TILE,
+                    tile % p->tiles_across * TILE};
+}
+
+static void transform_patch(const plan *p, corner at, char *patch)
+{
+    const lz_conv_axis *down = &p->conv->spatial[0], *across = &p->conv->spatial[1];
+    const char *pixels[POINTS], *zeros = p->at.workspace + p->zeros_at;
+    int64_t size = p->micro->size;
+    for (int i = 0; i < PATCH; i++) {
+        for (int j = 0; j < PATCH; j++) {
+            int64_t y = at.y + i - down->pad_low, x = at.x + j - across->pad_low;
+            /* What no output depends on must not leak into one through rounding, or as a NaN. */
+            bool inside = y >= 0 && y < down->input_size && at.y + i < down->output_size + 2 &&
+                          x >= 0 && x < across->input_size && at.x + j < across->output_size + 2;
+            pixels[i * PATCH + j] =
+                inside ? p->at.input + (at.image * p->conv->input_batch_stride +
+                                        y * down->input_stride + x * across->input_stride) *
+                                           size
+                       : zeros;
+        }
+    }
+    char *points[POINTS];
+    point_at_grid(points, POINTS, patch, p->patch_bytes);
+    p->micro->winograd_input(points, pixels, p->conv->in_features);
+}
+
+static int64_t output_offset(const plan *p, corner at, int i, int j)
+{
+    return at.image * p->conv->output_batch_stride +
+           (at.y + i) * p->conv->spatial[0].output_stride +
+           (at.x + j) * p->conv->spatial[1].output_stride;
+}
+
+static void transform_product(const plan *p, corner at, char *product, int64_t feature,
+                              int64_t count, char *discard)
+{
+    char *pixels[TILE * TILE], *points[POINTS];
+    for (int i = 0; i < TILE; i++) {
+        for (int j = 0; j < TILE; j++) {
+            bool inside = at.y + i < p->conv->spatial[0].output_size &&
+                          at.x + j < p->conv->spatial[1].output_size;
+            pixels[i * TILE + j] =
+                inside ? p->at.output + (output_offset(p, at, i, j) + feature) * p->micro->size
+                       : discard;
+        }
+    }
+    point_at_grid(points, POINTS, product, p->product_bytes);
+    p->micro->winograd_output(pixels, (const char *const *)points, count);
+}
+
+/* Gives the epilogue each line of the tiles, in pieces as long as the output's layout allows. */
+static void finish_tiles(const plan *p, int64_t tile, int64_t end)
+{
+    const lz_conv_axis *down = &p->conv->spatial[0], *across = &p->conv->spatial[1];
+    int64_t features = p->conv->out_features;
+    for (int64_t count; tile < end; tile += count) {
+        corner at = corner_of(p, tile);
+        count = lz_least(end - tile, p->tiles_across - at.x / TILE);
+        int width = (int)lz_least(count * TILE, across->output_size - at.x);
+        int piece = across->output_stride == features ? width : 1;
+        for (int i = 0; i < lz_least(TILE, down->output_size - at.y); i++) {
+            for (int j = 0; j < width; j += piece) {
+                int64_t row = output_offset(p, at, i, j) / features;
+                p->epilogue.apply(p->epilogue.context, row, row + piece, 0, features);
+            }
+        }
+    }
+}
+
+static void convolve_tiles(void *context, int64_t index, int worker)
+{
+    const plan *p = context;
+    int64_t size = p->micro->size, in = p->conv->in_features, out = p->conv->out_features;
+    int64_t first = index * p->task_tiles, count = lz_least(p->task_tiles, p->tiles - first);
+    char *scratch = p->at.workspace + p->workers_at + worker * p->worker_bytes;
+    char *patches = scratch + p->patches_at, *products = scratch + p->products_at;
+
+    int64_t a_rows[MAX_TASK_TILES], c_rows[MAX_TASK_TILES];
+    int64_t a_depth[LZ_MAX_OFFSETS], b_depth[LZ_MAX_OFFSETS];
+    lz_even_offsets(0, in * size, count, a_rows);
+    lz_even_offsets(0, lz_least(out, FEATURE_BLOCK) * size, count, c_rows);
+    lz_even_offsets(0, size, in, a_depth);
+    lz_even_offsets(0, p->micro->panel * size, in, b_depth);
+    lz_block block = {.rows = count,
+                      .depth = in,
+                      .a_rows = a_rows,
+                      .a_depth = a_depth,
+                      .b_depth = b_depth,
+                      .c_rows = c_rows,
+                      .b_panel_stride = in * p->micro->panel * size};
+
+    for (int64_t i = 0; i < count; i++)
+        transform_patch(p, corner_of(p, first + i), patches + a_rows[i]);
+    for (int64_t feature = 0; feature < out; feature += FEATURE_BLOCK) {
+        block.columns = lz_least(FEATURE_BLOCK, out - feature);
+        for (int point = 0; point < POINTS; point++) {
+            block.a = patches + point * p->patch_bytes;
+            block.b = kernel_at_point(p, feature, point);
+            block.c = products + point * p->product_bytes;
+            p->micro->multiply(&block);
+        }
+        for (int64_t i = 0; i < count; i++)
+            transform_product(p, corner_of(p, first + i), products + c_rows[i], feature,
+                              block.columns, scratch + p->discard_at);
+    }
+    if (p->epilogue.apply)
+        finish_tiles(p, first, first + count);
+}
+
+static void run_winograd(const lz_conv *conv, lz_conv_buffers at, lz_epilogue epilogue)
+{
+    plan p = make_plan(conv);
+    p.at = at;
+    p.epilogue = epilogue;
+    memset(at.workspace + p.zeros_at, 0, conv->in_features * p.micro->size);
+    lz_parallel(conv->threads, lz_divide_up(conv->out_features, p.micro->panel), transform_kernel,
+                &p);
+    lz_parallel(conv->threads, lz_divide_up(p.tiles, p.task_tiles), convolve_tiles, &p);
+}
+
+const lz_conv_method lz_conv_winograd = {true, LZ_FEATURES_LAST, winograd_workspace, run_winograd};

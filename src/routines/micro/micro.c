@@ -1,0 +1,12 @@
+#include "routines/micro/micro.h"
+
+#include "runtime/processor.h"
+
+const lz_micro *lz_micro_for(lz_dtype dtype)
+{
+#if defined(__x86_64__)
+    if (lz_has_avx2())
+        return dtype == LZ_F32 ? &lz_micro_avx2_f32 : &lz_micro_avx2_f64;
+#endif
+    return dtype == LZ_F32 ? &lz_micro_generic_f32 : &lz_micro_generic_f64;
+}

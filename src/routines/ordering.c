@@ -1,0 +1,324 @@
+/* Sorting and selection by keys.
+
+   Every key maps to an unsigned rank that has the wanted order. What is sorted is items: 32 bits of
+   a rank above a position. Items are distinct and ties fall in the order of their positions, so
+   any sort of them is stable. Ranks of 64 bits are sorted by the first 32 bits in which they
+   differ, and then each run of ties by the rest. */
+#include <string.h>
+
+#include "base/dtype.h"
+#include "routines/effort.h"
+#include "routines/routines.h"
+#include "runtime/processor.h"
+#include "runtime/threads.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef uint64_t item;
+
+enum {
+    FEW_ITEMS = 96,    /* up to here, comparing every pair is fastest */
+    MANY_ITEMS = 2048, /* from here, wide digits repay their larger tables */
+    MAX_DIGIT_BITS = 11,
+    SCAN_BYTES = 128, /* keys that selection rejects together */
+};
+
+typedef uint32_t digit_counts[1 << MAX_DIGIT_BITS];
+
+/* rank = key ^ flip, and also ^ negative_flip if the key's top bit is set. */
+typedef struct row {
+    const char *keys;
+    bool wide;
+    uint64_t flip, negative_flip;
+} row;
+
+static row row_of(const lz_ordering *ordering, const char *keys, int64_t index)
+{
+    int64_t size = lz_dtype_size(ordering->dtype);
+    uint64_t sign = UINT64_C(1) << (8 * size - 1), all = sign | (sign - 1);
+    return (row){.keys = keys + index * ordering->length * size,
+                 .wide = size == 8,
+                 .flip = (lz_dtype_is(ordering->dtype, LZ_UNSIGNED) ? 0 : sign) ^
+                         (ordering->descending ? all : 0),
+                 .negative_flip = lz_dtype_is(ordering->dtype, LZ_FLOAT) ? sign - 1 : 0};
+}
+
+INLINE uint64_t rank_at(const row *r, int64_t position)
+{
+    int64_t wide;
+    int32_t narrow;
+    if (r->wide) {
+        memcpy(&wide, r->keys + 8 * position, 8);
+        return wide ^ r->flip ^ ((wide >> 63) & r->negative_flip);
+    }
+    memcpy(&narrow, r->keys + 4 * position, 4);
+    return (uint32_t)narrow ^ r->flip ^ ((narrow >> 31) & r->negative_flip);
+}
+
+/* The two loops that need wide vectors, compiled once for each instruction set. */
+
+typedef int32_t lanes32 __attribute__((vector_size(32)));
+typedef int64_t lanes64 __attribute__((vector_size(32)));
+
+/* An item's place is the number of smaller ones. No branch depends on the data. */
+INLINE void place_by_counting(item *items, int64_t count)
+{
+    int64_t values[FEW_ITEMS + 8]; /* signed, as vector comparisons are */
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (int64_t)items[i] ^ INT64_MIN;
+    memset(values + count, 0, 8 * sizeof *values);
+    for (int64_t i = 0; i < count; i += 8) {
+        lanes64 low, high, places[2] = {{0}};
+        memcpy(&low, values + i, sizeof low);
+        memcpy(&high, values + i + 4, sizeof high);
+        for (int64_t j = 0; j < count; j++) {
+            places[0] -= low > values[j];
+            places[1] -= high > values[j];
+        }
+        int64_t place[8];
+        memcpy(place, places, sizeof place);
+        for (int64_t j = 0; j < lz_least(8, count - i); j++)
+            items[place[j]] = values[i + j] ^ INT64_MIN;
+    }
+}
+
+/* Skips whole groups of keys that have no rank below the bound, and returns where it stopped. */
+INLINE int64_t skip_ranks(const row *r, int64_t position, int64_t end, uint64_t bound, bool wide)
+{
+    int64_t size = wide ? 8 : 4;
+    uint64_t sign = UINT64_C(1) << (8 * size - 1), flip = r->flip ^ sign;
+    for (; position + SCAN_BYTES / size <= end; position += SCAN_BYTES / size) {
+        lanes64 below = {0};
+#pragma GCC unroll 4
+        for (int i = 0; i < SCAN_BYTES; i += sizeof below) {
+            lanes64 x;
+            memcpy(&x, r->keys + position * size + i, sizeof x);
+            lanes32 y = (lanes32)x;
+            if (wide)
+                below |= (x ^ (int64_t)flip ^ ((x < 0) & (int64_t)r->negative_flip)) <
+                         (int64_t)(bound ^ sign);
+            else
+                below |= (lanes64)((y ^ (int32_t)flip ^ ((y >> 31) & (int32_t)r->negative_flip)) <
+                                   (int32_t)(bound ^ sign));
+        }
+        if (below[0] | below[1] | below[2] | below[3])
+            break;
+    }
+    return position;
+}
+
+#if defined(__x86_64__)
+#define AVX2 __attribute__((target("avx2")))
+#else
+#define AVX2
+#endif
+
+static AVX2 void place_by_counting_avx2(item *items, int64_t count)
+{
+    place_by_counting(items, count);
+}
+
+static AVX2 int64_t skip_ranks_avx2(const row *r, int64_t position, int64_t end, uint64_t bound)
+{
+    return r->wide ? skip_ranks(r, position, end, bound, true)
+                   : skip_ranks(r, position, end, bound, false);
+}
+
+/* Sorting */
+
+/* A worker's memory, or that of all when they share a row. */
+typedef struct sorter {
+    item *items, *spare;
+    digit_counts *counts; /* for each thread */
+    int threads;
+    bool has_avx2;
+} sorter;
+
+typedef struct radix_pass {
+    const sorter *sorter;
+    const item *from;
+    item *to;
+    int64_t count;
+    int parts, shift;
+    uint32_t mask;
+} radix_pass;
+
+static void count_digits(void *context, int64_t part, int worker)
+{
+    (void)worker;
+    const radix_pass p = *(radix_pass *)context;
+    uint32_t *counts = memset(p.sorter->counts[part], 0, (p.mask + 1) * sizeof *counts);
+    for (int64_t i = p.count * part / p.parts, end = p.count * (part + 1) / p.parts; i < end; i++)
+        counts[p.from[i] >> p.shift & p.mask]++;
+}
+
+static void move_by_digit(void *context, int64_t part, int worker)
+{
+    (void)worker;
+    const radix_pass p = *(radix_pass *)context;
+    uint32_t *places = p.sorter->counts[part];
+    for (int64_t i = p.count * part / p.parts, end = p.count * (part + 1) / p.parts; i < end; i++)
+        p.to[places[p.from[i] >> p.shift & p.mask]++] = p.from[i];
+}
+
+/* Turns the counts into the place of each part's first item with each digit. */
+static void assign_places(const radix_pass *p)
+{
+    digit_counts *counts = p->sorter->counts;
+    for (uint32_t digit = 0, place = 0, mask = p->mask, parts = p->parts; digit <= mask; digit++) {
+        for (uint32_t part = 0; part < parts; part++) {
+            uint32_t count = counts[part][digit];
+            counts[part][digit] = place;
+            place += count;
+        }
+    }
+}
+
+/* Least significant digit first, over the bits in which the ranks differ. */
+static void radix_sort(const sorter *s, item *items, int64_t count, uint32_t differing)
+{
+    int low = __builtin_ctz(differing), bits = 32 - __builtin_clz(differing) - low;
+    int passes = (int)lz_divide_up(bits, count < MANY_ITEMS ? 8 : MAX_DIGIT_BITS);
+    int digit_bits = (int)lz_divide_up(bits, passes);
+    item *buffers[2] = {items, s->spare};
+    radix_pass p = {.sorter = s,
+                    .count = count,
+                    .parts = lz_threads_worth(s->threads, (double)count),
+                    .mask = (1U << digit_bits) - 1};
+    for (int pass = 0; pass < passes; pass++) {
+        p.from = buffers[pass % 2];
+        p.to = buffers[1 - pass % 2];
+        p.shift = 32 + low + pass * digit_bits;
+        lz_parallel(p.parts, p.parts, count_digits, &p);
+        assign_places(&p);
+        lz_parallel(p.parts, p.parts, move_by_digit, &p);
+    }
+    if (passes % 2)
+        memcpy(items, s->spare, count * sizeof *items);
+}
+
+/* By the 32 bits of their ranks above shift. */
+static void sort_by_bits(const sorter *s, const row *source, item *items, int64_t count, int shift)
+{
+    const row r = *source; /* a copy, which no store can alias */
+    item differing = 0, first = rank_at(&r, (uint32_t)items[0]) >> shift << 32;
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t position = (uint32_t)items[i];
+        items[i] = rank_at(&r, position) >> shift << 32 | position;
+        differing |= items[i] ^ first;
+    }
+    if (differing >> 32 == 0)
+        return;
+    if (count > FEW_ITEMS)
+        radix_sort(s, items, count, differing >> 32);
+    else if (s->has_avx2)
+        place_by_counting_avx2(items, count);
+    else
+        place_by_counting(items, count);
+}
+
+/* Only the items' positions matter on entry. Those of equal keys must be in order. */
+static void sort_items(const sorter *s, const row *r, int64_t count)
+{
+    item *items = s->items;
+    uint64_t differing = 0, first = rank_at(r, (uint32_t)items[0]);
+    for (int64_t i = 1; r->wide && i < count; i++)
+        differing |= rank_at(r, (uint32_t)items[i]) ^ first;
+    int shift = differing >> 32 ? 32 - __builtin_clzll(differing) : 0;
+    sort_by_bits(s, r, items, count, shift);
+
+    for (int64_t begin = 0, end; shift && begin < count; begin = end) {
+        for (end = begin + 1; end < count && items[end] >> 32 == items[begin] >> 32;)
+            end++;
+        if (end - begin > 1)
+            sort_by_bits(s, r, items + begin, end - begin, 0);
+    }
+}
+
+/* Leaves the row's first k in order at the front of the items. It sorts as many keys as there is
+   room for, and keeps k. The last of those bounds the rest of the row, of which ever fewer pass. */
+static void select_items(const sorter *s, const row *r, int64_t length, int64_t k, int64_t room)
+{
+    for (int64_t i = 0; i < room; i++)
+        s->items[i] = i;
+    sort_items(s, r, room);
+
+    int64_t group = SCAN_BYTES / (r->wide ? 8 : 4);
+    for (int64_t position = room; position < length;) {
+        uint64_t bound = rank_at(r, (uint32_t)s->items[k - 1]);
+        int64_t count = k;
+        while (position < length && count + group <= room) {
+            position = s->has_avx2 ? skip_ranks_avx2(r, position, length, bound)
+                                   : skip_ranks(r, position, length, bound, r->wide);
+            for (int64_t end = lz_least(position + group, length); position < end; position++) {
+                s->items[count] = position;
+                count += rank_at(r, position) < bound;
+            }
+        }
+        sort_items(s, r, count);
+    }
+}
+
+/* Rows */
+
+typedef struct plan {
+    const lz_ordering *ordering;
+    const char *keys;
+    int32_t *positions;
+    char *workspace;
+    int64_t room, task_rows;
+    int workers, row_threads; /* one of them is 1 */
+    int64_t items_at, spare_at, counts_at, worker_bytes;
+} plan;
+
+static plan make_plan(const lz_ordering *ordering)
+{
+    plan p = {.ordering = ordering, .room = 2 * ordering->k + SCAN_BYTES / 4};
+    bool selects = 2 * p.room <= ordering->length;
+    if (!selects)
+        p.room = ordering->length;
+
+    double row_cycles = (double)ordering->length + 30 * (double)p.room;
+    int threads = lz_threads_worth(ordering->threads, (double)ordering->rows * row_cycles);
+    bool shares_rows = ordering->rows < threads && p.room > 16 * MANY_ITEMS;
+    p.row_threads = shares_rows ? threads : 1;
+    p.workers = shares_rows ? 1 : (int)lz_least(threads, ordering->rows);
+    p.task_rows = 1 + (int64_t)(8000 / row_cycles);
+
+    p.items_at = lz_reserve(&p.worker_bytes, p.room * (int64_t)sizeof(item));
+    p.spare_at = lz_reserve(&p.worker_bytes, p.room * (int64_t)sizeof(item));
+    p.counts_at = lz_reserve(&p.worker_bytes, p.row_threads * (int64_t)sizeof(digit_counts));
+    return p;
+}
+
+int64_t lz_ordering_workspace(const lz_ordering *ordering)
+{
+    plan p = make_plan(ordering);
+    return p.workers * p.worker_bytes;
+}
+
+static void order_rows(void *context, int64_t index, int worker)
+{
+    const plan *p = context;
+    const lz_ordering *ordering = p->ordering;
+    char *scratch = p->workspace + worker * p->worker_bytes;
+    sorter s = {(item *)(scratch + p->items_at), (item *)(scratch + p->spare_at),
+                (digit_counts *)(scratch + p->counts_at), p->row_threads, lz_has_avx2()};
+    int64_t first = index * p->task_rows, k = ordering->k;
+    for (int64_t i = first; i < lz_least(first + p->task_rows, ordering->rows); i++) {
+        row r = row_of(ordering, p->keys, i);
+        select_items(&s, &r, ordering->length, k, p->room);
+        for (int64_t j = 0; j < k; j++)
+            p->positions[i * k + j] = (int32_t)s.items[j];
+    }
+}
+
+void lz_ordering_run(const lz_ordering *ordering, const void *keys, int32_t *positions,
+                     void *workspace)
+{
+    plan p = make_plan(ordering);
+    p.keys = keys;
+    p.positions = positions;
+    p.workspace = workspace;
+    lz_parallel(p.workers, lz_divide_up(ordering->rows, p.task_rows), order_rows, &p);
+}

@@ -1,0 +1,385 @@
+/* A task makes one block of c, alone: tasks share no packed data and never wait for each other. For
+   each block of the depth it packs its part of b, which then stays in the second-level cache, and
+   passes the rows of a over it, a few at a time, from where they lie.
+
+   The method, the blocks of the depth and its slices fix the order of each sum, so they depend on
+   the shape alone. Only the cuts between rows and between columns depend on the threads. */
+#include "routines/product.h"
+
+#include <stdlib.h>
+
+#include "routines/effort.h"
+#include "runtime/threads.h"
+
+enum {
+    PACKED_BYTES = 256 << 10, /* of b: half of a small second-level cache */
+    DEPTH_BLOCK = 256,
+    STRIP_ROWS = 48, /* rows of a that are packed, and of c that are finished, together */
+    SKINNY_ROWS = 16,
+    STREAMS = 16,            /* rows of b that the processor can prefetch at once */
+    STREAM_BYTES = 16 << 10, /* of c, which must stay in the first-level cache meanwhile */
+    DOT_DEPTH_BLOCK = 4096,
+    MAX_SLICES = 32,
+    MAX_SLICED_OUTPUTS = 32 << 10,
+};
+
+typedef enum method {
+    PACKED,
+    IN_PLACE, /* b has dense rows, and is used too few times to repay packing */
+    DOTS,     /* the same, but it is dense along the depth, and so is a */
+} method;
+
+/* An index cut into parts of one size, but for the last. */
+typedef struct cut {
+    int64_t length, size, parts;
+} cut;
+
+typedef struct plan {
+    method method;
+    bool packs_a;
+    int threads;
+    int64_t batches, depth_block;
+    cut rows, columns;
+    cut slices; /* of the depth; if there are several, each has partial sums in the workspace */
+    int64_t packed_a_stride, packed_a_at, worker_bytes, partials_at, bytes;
+} plan;
+
+/* Planning */
+
+static cut cut_into(int64_t length, int64_t parts, int64_t multiple)
+{
+    if (parts <= 1)
+        return (cut){length, length, 1};
+    int64_t size = lz_round_up(lz_divide_up(length, parts), multiple);
+    return (cut){length, size, lz_divide_up(length, size)};
+}
+
+/* The limit is a multiple of multiple. */
+static cut cut_below(int64_t length, int64_t limit, int64_t multiple)
+{
+    return cut_into(length, lz_divide_up(length, limit), multiple);
+}
+
+static method choose_method(const lz_product *p, int64_t rows, int64_t columns, int64_t depth)
+{
+    const lz_micro *micro = p->micro;
+    bool narrow = columns <= 4 * micro->panel;
+    if (!p->columnwise && rows <= SKINNY_ROWS && depth >= micro->panel &&
+        lz_walk_is_dense(&p->a_depth, micro->size) && lz_walk_is_dense(&p->b_depth, micro->size))
+        return DOTS;
+    if (rows <= (narrow ? 4 : 1) * SKINNY_ROWS && lz_walk_is_dense(&p->b_columns, micro->size))
+        return IN_PLACE;
+    return PACKED;
+}
+
+/* A small result cannot be shared out without reading the operands many times over, or in short
+   pieces, so its depth is shared out instead. */
+static cut slice_depth(const plan *plan, int64_t rows, int64_t columns, int64_t depth)
+{
+    int64_t outputs = plan->batches * rows * columns;
+    if (outputs > MAX_SLICED_OUTPUTS || (plan->method == DOTS && outputs >= 64) ||
+        plan->batches >= MAX_SLICES / 4)
+        return cut_into(depth, 1, 1);
+    int64_t shortest = lz_greatest(lz_clamped(64 * rows, 128, 512), (64 << 10) / outputs);
+    int64_t slices = 1;
+    while (slices < MAX_SLICES && 2 * slices * shortest <= depth)
+        slices *= 2;
+    return cut_into(depth, slices, STREAMS);
+}
+
+static int64_t count_tasks(const plan *plan)
+{
+    return plan->batches * plan->slices.parts * plan->columns.parts * plan->rows.parts;
+}
+
+/* Smaller tasks balance better, but each packs b and reads a again. */
+static void cut_for_threads(plan *plan, int64_t tile_rows)
+{
+    for (int64_t tasks; (tasks = count_tasks(plan)) < 8 * plan->threads;) {
+        cut *rows = &plan->rows, *columns = &plan->columns;
+        bool balanced = tasks % plan->threads == 0 || tasks >= 4 * plan->threads;
+        if (balanced && rows->size <= 512 && (columns->size <= 256 || plan->method == IN_PLACE))
+            return;
+        bool by_rows = rows->size > 2 * columns->size || columns->size <= LZ_TILE_COLUMNS;
+        cut *chosen = by_rows ? rows : columns;
+        int64_t multiple = by_rows ? tile_rows : LZ_TILE_COLUMNS;
+        if (chosen->size <= multiple)
+            return;
+        for (int64_t before = chosen->parts, parts = before + 1; chosen->parts == before;
+             parts += 1 + parts / 16)
+            *chosen = cut_into(chosen->length, parts, multiple);
+    }
+}
+
+static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64_t columns)
+{
+    int64_t depth_limit = DEPTH_BLOCK, column_limit = LZ_MAX_OFFSETS;
+    if (plan->method == DOTS) {
+        depth_limit = DOT_DEPTH_BLOCK;
+    } else if (plan->method == IN_PLACE && columns > 4 * micro->panel) {
+        depth_limit = STREAMS;
+        column_limit = STREAM_BYTES / micro->size / rows;
+    }
+    plan->depth_block = cut_below(plan->slices.size, depth_limit, 8).size;
+    if (plan->method == PACKED)
+        column_limit = lz_least(column_limit, PACKED_BYTES / micro->size / plan->depth_block);
+    plan->rows = cut_into(rows, 1, 1);
+    plan->columns =
+        cut_below(columns, column_limit / LZ_TILE_COLUMNS * LZ_TILE_COLUMNS, LZ_TILE_COLUMNS);
+}
+
+static void lay_out_workspace(plan *plan, const lz_micro *micro)
+{
+    int64_t depth_bytes = plan->depth_block * micro->size;
+    if (plan->method == PACKED)
+        lz_reserve(&plan->worker_bytes,
+                   lz_round_up(plan->columns.size, micro->panel) * depth_bytes);
+    if (plan->packs_a) {
+        /* An odd number of cache lines, so that the rows fall in different sets. */
+        plan->packed_a_stride = lz_round_up(depth_bytes, LZ_CACHE_LINE) | LZ_CACHE_LINE;
+        plan->packed_a_at = lz_reserve(&plan->worker_bytes, STRIP_ROWS * plan->packed_a_stride);
+    }
+    lz_reserve(&plan->bytes, plan->threads * plan->worker_bytes);
+    if (plan->slices.parts > 1)
+        plan->partials_at =
+            lz_reserve(&plan->bytes, plan->slices.parts * plan->batches * plan->rows.length *
+                                         plan->columns.length * micro->size);
+}
+
+static plan make_plan(const lz_product *p)
+{
+    const lz_micro *micro = p->micro;
+    int64_t rows = lz_walk_length(&p->a_rows), columns = lz_walk_length(&p->b_columns);
+    int64_t depth = lz_walk_length(&p->a_depth);
+    plan plan = {.method = choose_method(p, rows, columns, depth),
+                 .batches = lz_walk_length(&p->a_batch)};
+    plan.slices = slice_depth(&plan, rows, columns, depth);
+    choose_blocks(&plan, micro, rows, columns);
+
+    /* A row of a panel takes a cycle for each step of the depth, and loading it a few more. */
+    double panels = plan.method == DOTS ? (double)columns / (double)micro->panel
+                                        : (double)lz_divide_up(columns, micro->panel);
+    double cycles = (double)plan.batches * ((double)(rows + 3) * (double)depth * panels + 200);
+    plan.threads = lz_threads_worth(p->threads, cycles);
+    if (plan.threads > 1)
+        cut_for_threads(&plan, micro->rows);
+
+    /* A transposed a has a cache line for each step of the depth, and they may share few sets. */
+    plan.packs_a = plan.method == PACKED && !p->columnwise && columns > 2 * micro->panel &&
+                   lz_walk_step(&p->a_rows) == micro->size &&
+                   llabs(lz_walk_step(&p->a_depth)) >= 4 * LZ_CACHE_LINE;
+    lay_out_workspace(&plan, micro);
+    return plan;
+}
+
+int64_t lz_product_workspace(const lz_product *product)
+{
+    return make_plan(product).bytes;
+}
+
+/* Running */
+
+typedef struct job {
+    const lz_product *product;
+    plan plan;
+    const char *a, *b;
+    char *c, *workspace;
+    lz_epilogue epilogue;
+} job;
+
+typedef struct range {
+    int64_t begin, end;
+} range;
+
+typedef struct task {
+    const job *job;
+    int64_t batch;
+    range rows, columns, depth;
+    const char *a, *b;
+    char *c, *scratch;
+    const lz_walk *c_rows;
+    struct {
+        int64_t a_rows[STRIP_ROWS], c_rows[STRIP_ROWS], packed_a_rows[STRIP_ROWS];
+        int64_t a_depth[DEPTH_BLOCK], packed_a_depth[DEPTH_BLOCK];
+        int64_t b_depth[DEPTH_BLOCK], packed_b_depth[DEPTH_BLOCK], b_columns[LZ_MAX_OFFSETS];
+    } offsets;
+} task;
+
+/* Takes the lowest digit of a task's index, as a part of the cut. */
+static range take_part(const cut *cut, int64_t *index)
+{
+    if (cut->parts == 1)
+        return (range){0, cut->length};
+    int64_t begin = *index % cut->parts * cut->size;
+    *index /= cut->parts;
+    return (range){begin, lz_least(begin + cut->size, cut->length)};
+}
+
+/* Points the block at the part of b that starts at this depth. */
+static void fetch_b(task *t, lz_block *block, int64_t depth)
+{
+    const lz_product *p = t->job->product;
+    int64_t panel_bytes = p->micro->panel * p->micro->size;
+    if (t->job->plan.method == DOTS) {
+        block->b = t->b + depth * p->micro->size;
+        block->b_columns = t->offsets.b_columns;
+        return;
+    }
+    lz_walk_offsets(&p->b_depth, depth, block->depth, t->offsets.b_depth);
+    if (t->job->plan.method == IN_PLACE) {
+        block->b = t->b + t->columns.begin * p->micro->size;
+        block->b_depth = t->offsets.b_depth;
+        block->b_panel_stride = panel_bytes;
+        return;
+    }
+    lz_even_offsets(0, panel_bytes, block->depth, t->offsets.packed_b_depth);
+    block->b = t->scratch;
+    block->b_depth = t->offsets.packed_b_depth;
+    block->b_panel_stride = block->depth * panel_bytes;
+    p->micro->transfer(&(lz_transfer){block->depth, block->columns, t->b, t->scratch,
+                                      t->offsets.b_depth, t->offsets.b_columns, block->b_depth,
+                                      block->b_panel_stride});
+}
+
+/* Points the block at the strip of a that starts at this row and depth. */
+static void fetch_a(task *t, lz_block *block, int64_t row, int64_t depth)
+{
+    const lz_product *p = t->job->product;
+    const plan *plan = &t->job->plan;
+    int64_t size = p->micro->size;
+    lz_walk_offsets(&p->a_rows, row, block->rows, t->offsets.a_rows);
+    if (!plan->packs_a) {
+        block->a = t->a + (plan->method == DOTS ? depth
+                           : p->columnwise      ? t->columns.begin
+                                                : 0) *
+                              size;
+        block->a_rows = t->offsets.a_rows;
+        block->a_depth = t->offsets.a_depth;
+        return;
+    }
+    char *packed = t->scratch + plan->packed_a_at;
+    block->a = packed;
+    block->a_rows = t->offsets.packed_a_rows;
+    block->a_depth = t->offsets.packed_a_depth;
+    p->micro->transfer(&(lz_transfer){block->rows, block->depth, t->a, packed, t->offsets.a_rows,
+                                      t->offsets.a_depth, block->a_rows, p->micro->panel * size});
+}
+
+static void finish_tile(const job *job, int64_t batch, range rows, range columns)
+{
+    int64_t above = batch * job->plan.rows.length;
+    if (job->epilogue.apply)
+        job->epilogue.apply(job->epilogue.context, above + rows.begin, above + rows.end,
+                            columns.begin, columns.end);
+}
+
+static void multiply_depth_block(task *t, range depth)
+{
+    const lz_product *p = t->job->product;
+    const plan *plan = &t->job->plan;
+    void (*multiply)(const lz_block *) = plan->method == DOTS ? p->micro->multiply_dots
+                                         : p->columnwise      ? p->micro->multiply_columnwise
+                                                              : p->micro->multiply;
+    lz_block block = {.columns = t->columns.end - t->columns.begin,
+                      .depth = depth.end - depth.begin,
+                      .c = t->c + t->columns.begin * p->micro->size,
+                      .c_rows = t->offsets.c_rows,
+                      .accumulate = depth.begin > t->depth.begin};
+    if (plan->method != DOTS)
+        lz_walk_offsets(&p->a_depth, depth.begin, block.depth, t->offsets.a_depth);
+    fetch_b(t, &block, depth.begin);
+
+    for (int64_t row = t->rows.begin; row < t->rows.end; row += STRIP_ROWS) {
+        block.rows = lz_least(STRIP_ROWS, t->rows.end - row);
+        fetch_a(t, &block, row, depth.begin);
+        lz_walk_offsets(t->c_rows, row, block.rows, t->offsets.c_rows);
+        multiply(&block);
+        if (depth.end == t->depth.end && plan->slices.parts == 1)
+            finish_tile(t->job, t->batch, (range){row, row + block.rows}, t->columns);
+    }
+}
+
+/* The partial sums are dense: [batch, row, slice, column]. */
+static int64_t partial_row_bytes(const job *job)
+{
+    return job->plan.slices.parts * job->plan.columns.length * job->product->micro->size;
+}
+
+static void run_task(void *context, int64_t index, int worker)
+{
+    const job *job = context;
+    const lz_product *p = job->product;
+    const plan *plan = &job->plan;
+    task t; /* too large to zero */
+    t.job = job;
+    t.rows = take_part(&plan->rows, &index);
+    t.columns = take_part(&plan->columns, &index);
+    t.depth = take_part(&plan->slices, &index);
+    t.batch = index;
+    t.a = job->a + lz_walk_offset(&p->a_batch, t.batch);
+    t.b = job->b + lz_walk_offset(&p->b_batch, t.batch);
+    t.c = job->c + lz_walk_offset(&p->c_batch, t.batch);
+    t.c_rows = &p->c_rows;
+    t.scratch = plan->worker_bytes ? job->workspace + worker * plan->worker_bytes : NULL;
+
+    lz_walk partial_rows;
+    if (plan->slices.parts > 1) {
+        partial_rows = (lz_walk){1, {{plan->rows.length, partial_row_bytes(job)}}};
+        t.c_rows = &partial_rows;
+        t.c = job->workspace + plan->partials_at +
+              t.batch * plan->rows.length * partial_row_bytes(job) +
+              t.depth.begin / plan->slices.size * plan->columns.length * p->micro->size;
+    }
+    if (plan->method != IN_PLACE)
+        lz_walk_offsets(&p->b_columns, t.columns.begin, t.columns.end - t.columns.begin,
+                        t.offsets.b_columns);
+    if (plan->packs_a) {
+        lz_even_offsets(0, plan->packed_a_stride, STRIP_ROWS, t.offsets.packed_a_rows);
+        lz_even_offsets(0, p->micro->size, plan->depth_block, t.offsets.packed_a_depth);
+    }
+    for (int64_t at = t.depth.begin; at < t.depth.end; at += plan->depth_block)
+        multiply_depth_block(&t, (range){at, lz_least(at + plan->depth_block, t.depth.end)});
+}
+
+/* A row of c is a row of ones times the matrix of its partial sums. */
+static void add_slices(void *context, int64_t index, int worker)
+{
+    (void)worker;
+    static const int64_t zeros[MAX_SLICES];
+    const job *job = context;
+    const lz_product *p = job->product;
+    const plan *plan = &job->plan;
+    cut strips = cut_below(plan->rows.length, STRIP_ROWS, 1);
+    range rows = take_part(&strips, &index);
+
+    int64_t slices[MAX_SLICES];
+    lz_even_offsets(0, plan->columns.length * p->micro->size, plan->slices.parts, slices);
+    lz_block block = {.rows = 1,
+                      .columns = plan->columns.length,
+                      .depth = plan->slices.parts,
+                      .a = p->micro->one,
+                      .a_rows = zeros,
+                      .a_depth = zeros,
+                      .b_depth = slices,
+                      .c_rows = zeros,
+                      .b_panel_stride = p->micro->panel * p->micro->size};
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        block.b = job->workspace + plan->partials_at +
+                  (index * plan->rows.length + row) * partial_row_bytes(job);
+        block.c = job->c + lz_walk_offset(&p->c_batch, index) + lz_walk_offset(&p->c_rows, row);
+        p->micro->multiply(&block);
+    }
+    finish_tile(job, index, rows, (range){0, plan->columns.length});
+}
+
+void lz_product_run(const lz_product *product, const char *a, const char *b, char *c,
+                    char *workspace, lz_epilogue epilogue)
+{
+    job job = {product, make_plan(product), a, b, c, workspace, epilogue};
+    const plan *plan = &job.plan;
+    lz_parallel(plan->threads, count_tasks(plan), run_task, &job);
+    if (plan->slices.parts > 1) {
+        int64_t strips = cut_below(plan->rows.length, STRIP_ROWS, 1).parts;
+        lz_parallel(plan->threads, plan->batches * strips, add_slices, &job);
+    }
+}
