@@ -31,6 +31,17 @@ static void check_count(const lz_verifier *v, const char *noun, int count, int w
                   least, noun, least == 1 ? "" : "s", count);
 }
 
+bool lz_verification_waits(const lz_node *node)
+{
+    const lz_op_row *row = &lz_op_table[node->op];
+    if (!row->classes || row->traits & (LZ_ELEMENTWISE | LZ_EFFECTFUL))
+        return false;
+    for (int i = 0; i < node->n_in; i++)
+        if (node->in[i]->type.rank == LZ_UNRANKED)
+            return true;
+    return false;
+}
+
 static void verify(lz_verifier *v)
 {
     const lz_node *node = v->node;
@@ -40,17 +51,15 @@ static void verify(lz_verifier *v)
     for (int i = 0; !v->b->verbatim && i < v->n_declared; i++)
         lz_check_limits(v, v->declared[i]);
 
-    bool unranked = false;
     for (int i = 0; row->classes && i < node->n_in; i++) {
         lz_type type = lz_operand_type(v, i);
         REQUIRE_TYPE(v, type.kind == LZ_TYPE_TENSOR, "operand %d must be a tensor, but is %s", i,
                      TYPE(type));
-        unranked |= type.rank == LZ_UNRANKED;
     }
     if (row->classes && node->n_in)
         lz_check_classes(v, "operand 0", lz_operand_type(v, 0), row->classes);
 
-    if (unranked && !(row->traits & (LZ_ELEMENTWISE | LZ_EFFECTFUL))) {
+    if (lz_verification_waits(node)) {
         REQUIRE(v, v->n_declared, "needs result types, since an operand has no rank");
         lz_yield_declared(v);
     } else {

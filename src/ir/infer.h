@@ -3,8 +3,8 @@
    The builder checks what an op's row states, then calls the row's function. That function checks
    the rest of the op's constraints and yields the result types, as far as the operands and
    attributes decide them. A `?` size satisfies any constraint that some size would. Only functions
-   of elementwise ops and ops on VALUES see unranked operands: the builder takes any other op with
-   one at its word, until it is built again with the ranks known. */
+   of elementwise ops, effectful ops and ops on VALUES see unranked operands: the builder takes any
+   other op with one at its word, until it is built again with the ranks known. */
 #ifndef LZ_IR_INFER_H
 #define LZ_IR_INFER_H
 

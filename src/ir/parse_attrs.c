@@ -3,11 +3,18 @@
 #include "ir/literals.h"
 #include "ir/parser.h"
 
+static bool has_attr(const lz_draft *op, lz_attr_key key)
+{
+    for (int i = 0; i < op->attrs.n; i++)
+        if (op->attrs.at[i].key == key)
+            return true;
+    return false;
+}
+
 void lz_draft_attr(lz_parser *p, lz_attr attr)
 {
-    for (int i = 0; i < p->op->attrs.n; i++)
-        if (p->op->attrs.at[i].key == attr.key)
-            lz_scan_error(&p->s, "an attribute is given twice");
+    if (has_attr(p->op, attr.key))
+        lz_scan_error(&p->s, "an attribute is given twice");
     LZ_PUSH(&p->scratch, p->op->attrs, attr);
 }
 
@@ -208,6 +215,7 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
         lz_accept_token(s, "unit");
         attr.integer = true;
         break;
+    case LZ_FORM_F32: attr.real = lz_float_decode(LZ_F32, lz_scan_literal(s, LZ_F32)); break;
     case LZ_FORM_F64: attr.real = lz_float_decode(LZ_F64, lz_scan_literal(s, LZ_F64)); break;
     case LZ_FORM_ENUM: attr.integer = parse_enum(s, spelling); break;
     case LZ_FORM_INTS:
@@ -219,6 +227,7 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_TARGET: attr.string = lz_scan_string(s, &p->scratch); break;
     case LZ_FORM_TEXT: attr.string = parse_text(p); break;
     case LZ_FORM_DENSE: attr.dense = lz_parse_dense(p); break;
+    case LZ_FORM_SCALAR: attr.dense = lz_parse_scalar(p); break;
     case LZ_FORM_LAYOUT: parse_layouts(p); return;
     case LZ_FORM_FIELDS:
         lz_accept_token(s, spelling->prefix);
@@ -285,8 +294,7 @@ void lz_complete_attrs(lz_parser *p)
     for (int i = 0; i < op->syntax->attrs.n; i++) {
         const lz_syntax_attr *wanted = &op->syntax->attrs.at[i];
         /* Fields are all optional, so their attribute may leave no trace. */
-        if (wanted->spelling->fields ||
-            lz_spelling_present(wanted->spelling, op->attrs.at, op->attrs.n))
+        if (wanted->spelling->fields || has_attr(op, wanted->spelling->key))
             continue;
         if (wanted->fallback)
             parse_attr_at(p, wanted->spelling,

@@ -182,3 +182,23 @@ const lz_dense *lz_parse_dense(lz_parser *p)
     find_splat(dense);
     return dense;
 }
+
+const lz_dense *lz_parse_scalar(lz_parser *p)
+{
+    lz_scanner *s = &p->s, element = *s;
+    lz_type type = {LZ_TYPE_SCALAR, LZ_BOOL, 0, {NULL}};
+    if (!lz_accept_token(s, "true") && !lz_accept_token(s, "false")) {
+        lz_scan_to(s, s->at + strcspn(s->at, ":\n"));
+        lz_expect(s, ':');
+        type = lz_parse_type(p);
+    }
+    if (type.kind != LZ_TYPE_SCALAR)
+        lz_scan_expected(&element, "a number and its type, such as 1.0 : f32");
+    lz_dense *dense = LZ_NEW(&p->b.module->arena, lz_dense, 1);
+    char *data = LZ_NEW(&p->b.module->arena, char, lz_dtypes[type.dtype].bytes);
+    parse_element(&element, type.dtype, data);
+    if (type.dtype != LZ_BOOL)
+        lz_expect(&element, ':');
+    *dense = (lz_dense){lz_tensor_type(type.dtype, 0, NULL), true, data};
+    return dense;
+}

@@ -73,6 +73,8 @@ void lz_parse_result_types(lz_parser *p, lz_types *types);
 /* parse_dense.c */
 
 const lz_dense *lz_parse_dense(lz_parser *p);
+/* Such as `1.0 : f32`, as a tensor of rank 0. */
+const lz_dense *lz_parse_scalar(lz_parser *p);
 
 /* parse_attrs.c. These add to the draft. */
 

@@ -107,14 +107,3 @@ const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *templa
     syntax->generic_only = syntax->steps.n == 1 && syntax->steps.at->kind == LZ_STEP_DICTIONARY;
     return syntax;
 }
-
-bool lz_spelling_present(const lz_spelling *spelling, const lz_attr *attrs, int count)
-{
-    for (const lz_spelling *field = spelling->fields; field && field->name; field++)
-        if (lz_spelling_present(field, attrs, count))
-            return true;
-    for (int i = 0; !spelling->fields && i < count; i++)
-        if (attrs[i].key == spelling->key)
-            return true;
-    return false;
-}

@@ -20,6 +20,7 @@ typedef enum lz_form {
     LZ_FORM_I32,    /* 1 : i32                                   1            */
     LZ_FORM_BOOL,   /* true                                                   */
     LZ_FORM_UNIT,   /* a name without a value                                 */
+    LZ_FORM_F32,    /* 0.5 : f32                                 0.5          */
     LZ_FORM_F64,    /* 0.5 : f64                                 0.5          */
     LZ_FORM_INTS,   /* array<i64: 1, 2>                          [1, 2]       */
     LZ_FORM_BOOLS,  /* array<i1: true>                           [true]       */
@@ -30,6 +31,7 @@ typedef enum lz_form {
     LZ_FORM_SYMBOL, /* @name                                                  */
     LZ_FORM_TARGET, /* "name"                                    @name        */
     LZ_FORM_DENSE,  /* dense<1.0> : tensor<f32>                               */
+    LZ_FORM_SCALAR, /* 1.0 : f32, kept as a tensor of rank 0                  */
     LZ_FORM_FIELDS, /* #stablehlo.dot<a = [1], b = 2>            <a = [1], b = 2> */
     LZ_FORM_LAYOUT, /* #stablehlo.conv<[b, f]x[o, i]->[b, f]>    [b, f]x[o, i]->[b, f] */
     LZ_FORM_TEXT,   /* anything, kept as it is written                        */
@@ -115,8 +117,5 @@ static inline lz_attr_key lz_first_key(const lz_spelling *spelling)
 {
     return spelling->fields ? spelling->fields->key : spelling->key;
 }
-
-/* Whether the attributes include the spelling's, or one of its fields. */
-bool lz_spelling_present(const lz_spelling *spelling, const lz_attr *attrs, int count);
 
 #endif

@@ -17,4 +17,7 @@ typedef struct lz_op_row {
 
 extern const lz_op_row lz_op_table[LZ_OP_COUNT];
 
+/* Whether the node was taken at its word, because its constraints need an operand's rank. */
+bool lz_verification_waits(const lz_node *node);
+
 #endif
