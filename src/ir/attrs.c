@@ -31,6 +31,12 @@ lz_ints lz_attr_ints(const lz_node *node, lz_attr_key key)
     return attr ? attr->ints : (lz_ints){0};
 }
 
+int64_t lz_dense_integer(const lz_dense *dense, int64_t i)
+{
+    int64_t offset = dense->splat ? 0 : i * lz_dtypes[dense->type.dtype].bytes;
+    return (int64_t)lz_element_load(dense->type.dtype, (const char *)dense->data + offset);
+}
+
 typedef struct span {
     const void *at;
     size_t size;

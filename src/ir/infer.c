@@ -1,6 +1,8 @@
 /* What the inference functions share. */
 #include "ir/infer.h"
 
+#include "base/integers.h"
+
 void lz_reject(const lz_verifier *v, lz_status status, const char *format, ...)
 {
     va_list arguments;
@@ -250,4 +252,34 @@ lz_type lz_common_type(const lz_verifier *v, int first, int count)
     for (int i = first + 1; i < first + count; i++)
         lz_check_same_dtype(v, lz_operand_type(v, first), lz_operand_type(v, i));
     return lz_common_shape(v, first, count);
+}
+
+bool lz_read_sizes(const lz_verifier *v, const char *name, int i, int count, lz_sizes *sizes)
+{
+    lz_type type = lz_operand_type(v, i);
+    lz_check_classes(v, name, type, LZ_INTEGER);
+    REQUIRE(v, type.rank == 1 && type.dims[0] == count, "%s must be a vector of %d, but is %s",
+            name, count, TYPE(type));
+    const lz_node *constant = lz_producer(v->node->in[i], LZ_OP_CONSTANT);
+    sizes->rank = count;
+    for (int d = 0; d < count; d++)
+        sizes->at[d] =
+            constant ? lz_dense_integer(lz_attr_find(constant, LZ_A_VALUE)->dense, d) : LZ_DYNAMIC;
+    return constant;
+}
+
+lz_type lz_declared_with_sizes(const lz_verifier *v, const char *name, int i)
+{
+    lz_type declared = lz_declared_tensor(v), vector = lz_operand_type(v, i);
+    int rank = declared.rank;
+    if (rank == LZ_UNRANKED)
+        rank = vector.rank == 1 ? (int)lz_clamped(vector.dims[0], 0, LZ_MAX_RANK) : 0;
+    lz_sizes sizes;
+    lz_read_sizes(v, name, i, rank, &sizes);
+    lz_type given = lz_tensor_type(declared.dtype, rank, sizes.at);
+    lz_check_limits(v, given);
+    REQUIRE(v, lz_type_compatible(given, declared), "%s is %s, but the result is declared as %s",
+            name, LIST(lz_sizes_list(&sizes)), TYPE(declared));
+    lz_arena *arena = &v->b->module->arena;
+    return lz_type_refined(arena, declared, lz_type_copy(arena, given));
 }

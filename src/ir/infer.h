@@ -103,6 +103,11 @@ typedef struct lz_sizes {
 void lz_sizes_add(const lz_verifier *v, lz_sizes *sizes, int64_t size);
 /* Starts sizes with those of a ranked type, less the axes whose bits are set in without. */
 void lz_sizes_from(lz_sizes *sizes, lz_type type, uint64_t without);
+static inline lz_ints lz_sizes_list(const lz_sizes *sizes)
+{
+    return (lz_ints){sizes->rank, sizes->at};
+}
+
 void lz_yield_sizes(lz_verifier *v, lz_dtype dtype, const lz_sizes *sizes);
 
 /* Common constraints. Each name is the specification's, for the message. */
@@ -122,6 +127,18 @@ lz_type lz_common_shape(const lz_verifier *v, int first, int count);
 /* The same, for operands that must share their element type too. */
 lz_type lz_common_type(const lz_verifier *v, int first, int count);
 
+/* Reads operand i, a vector of count integers. If it is not a constant, the result is false and
+   each integer is `?`. */
+bool lz_read_sizes(const lz_verifier *v, const char *name, int i, int count, lz_sizes *sizes);
+/* The declared result, with the sizes that operand i gives it. */
+lz_type lz_declared_with_sizes(const lz_verifier *v, const char *name, int i);
+
+/* A tuple or future with the values' types as its members. */
+lz_type lz_type_of_values(const lz_verifier *v, lz_type_kind kind, int count,
+                          lz_value *const *values);
+
+/* The operands can be passed to the region. */
+void lz_check_arguments(const lz_verifier *v, const char *name, const lz_region *region);
 /* A region that folds count pairs of scalars. Its types may be wider than the elements of the
    operands from first on. */
 void lz_check_reducer(const lz_verifier *v, const lz_region *region, int first, int count);

@@ -73,6 +73,53 @@ void lz_infer_dot_general(lz_verifier *v)
               (lz_ints[]){INTS_ATTR(v, LHS_CONTRACTING), INTS_ATTR(v, RHS_CONTRACTING)});
 }
 
+void lz_infer_dot(lz_verifier *v)
+{
+    lz_type x = lz_operand_type(v, 0), y = lz_operand_type(v, 1);
+    REQUIRE(v, x.rank >= 1 && x.rank <= 2 && y.rank >= 1 && y.rank <= 2,
+            "%s and %s must be vectors or matrices", TYPE(x), TYPE(y));
+    yield_dot(v, (lz_ints[2]){0}, (lz_ints[]){LZ_INTS(x.rank - 1), LZ_INTS(0)});
+}
+
+enum { LETTERS = 128, UNUSED_LETTER = -1 };
+
+/* Gives each letter of an operand's term its size. Returns the end of the term. */
+static const char *bind_letters(const lz_verifier *v, const char *term, lz_type x, int64_t *sizes)
+{
+    size_t count = strspn(term, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    REQUIRE(v, count == (size_t)x.rank, "einsum_config must have one letter for each axis of %s",
+            TYPE(x));
+    for (int i = 0; i < x.rank; i++) {
+        int64_t *size = &sizes[(int)term[i]];
+        REQUIRE(v, *size == UNUSED_LETTER || lz_sizes_agree(*size, x.dims[i]),
+                "axis %c has both size %s and size %s", term[i], NUMBER(*size), NUMBER(x.dims[i]));
+        *size = *size == UNUSED_LETTER ? x.dims[i] : lz_known_size(*size, x.dims[i]);
+    }
+    return term + count;
+}
+
+void lz_infer_einsum(lz_verifier *v)
+{
+    const char *config = lz_required_attr(v, LZ_A_EINSUM, "einsum_config")->string, *at = config;
+    int64_t sizes[LETTERS] = {[0 ... LETTERS - 1] = UNUSED_LETTER};
+    for (int i = 0; i < v->node->n_in; i++) {
+        const char *separator = i + 1 < v->node->n_in ? "," : "->";
+        at = bind_letters(v, at, lz_operand_type(v, i), sizes);
+        REQUIRE(v, !strncmp(at, separator, strlen(separator)),
+                "einsum_config \"%s\" needs '%s' after term %d", config, separator, i);
+        at += strlen(separator);
+    }
+    lz_sizes result;
+    result.rank = 0;
+    for (const unsigned char *letter = (const unsigned char *)at; *letter; letter++) {
+        REQUIRE(v, *letter < LETTERS && sizes[*letter] != UNUSED_LETTER,
+                "the result of \"%s\" must have distinct axes of the operands", config);
+        lz_sizes_add(v, &result, sizes[*letter]);
+        sizes[*letter] = UNUSED_LETTER;
+    }
+    lz_yield_sizes(v, lz_declared_dtype(v, lz_operand_type(v, 0).dtype), &result);
+}
+
 /* Convolution */
 
 static const int64_t *check_layout(const lz_verifier *v, const char *name, lz_ints layout, int rank)
@@ -134,4 +181,19 @@ void lz_infer_convolution(lz_verifier *v)
 {
     lz_ints padding = INTS_ATTR(v, PADDING);
     yield_convolution(v, &padding);
+}
+
+void lz_infer_dynamic_conv(lz_verifier *v)
+{
+    lz_type type = lz_operand_type(v, 2);
+    int spatial = lz_operand_type(v, 0).rank - 2;
+    lz_check_classes(v, "padding", type, LZ_INTEGER);
+    REQUIRE(v, type.rank == 2 && type.dims[0] == spatial && type.dims[1] == 2,
+            "padding must have a pair for each spatial axis of %s, but is %s",
+            TYPE(lz_operand_type(v, 0)), TYPE(type));
+    const lz_node *constant = lz_producer(v->node->in[2], LZ_OP_CONSTANT);
+    int64_t padding[2 * LZ_MAX_RANK];
+    for (int i = 0; constant && i < 2 * spatial; i++)
+        padding[i] = lz_dense_integer(lz_attr_find(constant, LZ_A_VALUE)->dense, i);
+    yield_convolution(v, constant ? &(lz_ints){2 * spatial, padding} : NULL);
 }

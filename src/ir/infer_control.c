@@ -38,8 +38,7 @@ void lz_infer_case(lz_verifier *v)
     yield_branches(v);
 }
 
-/* The operands can be passed to the region. */
-static void check_arguments(const lz_verifier *v, const char *name, const lz_region *region)
+void lz_check_arguments(const lz_verifier *v, const char *name, const lz_region *region)
 {
     REQUIRE_TYPE(v, region->n_args == v->node->n_in, "%s takes %d arguments, but is given %d", name,
                  region->n_args, v->node->n_in);
@@ -52,8 +51,8 @@ static void check_arguments(const lz_verifier *v, const char *name, const lz_reg
 void lz_infer_while(lz_verifier *v)
 {
     const lz_region *condition = v->node->regions[0], *body = v->node->regions[1];
-    check_arguments(v, "the condition", condition);
-    check_arguments(v, "the body", body);
+    lz_check_arguments(v, "the condition", condition);
+    lz_check_arguments(v, "the body", body);
     REQUIRE_TYPE(v, condition->n_results == 1, "the condition must return 1 value, but returns %d",
                  condition->n_results);
     lz_check_scalar(v, "the condition's result", condition->results[0]->type, LZ_BOOL);
@@ -88,13 +87,35 @@ void lz_verify_callee(lz_builder *b, lz_node *node)
 {
     const lz_verifier *v = &(lz_verifier){.b = b, .node = node};
     const lz_region *callee = callee_signature(v);
-    check_arguments(v, callee_name(v), callee);
+    lz_check_arguments(v, callee_name(v), callee);
     REQUIRE_TYPE(v, callee->n_results == node->n_out, "%s returns %d values, not %d",
                  callee_name(v), callee->n_results, node->n_out);
     for (int i = 0; i < node->n_out; i++)
         REQUIRE(v, lz_type_compatible(callee->results[i]->type, node->out[i].type),
                 "result %d of %s is %s, but is declared as %s", i, callee_name(v),
                 TYPE(callee->results[i]->type), TYPE(node->out[i].type));
+}
+
+/* Such as "dialect.op": words joined by dots, the first of which has no digit at its start. */
+static bool is_op_name(const char *name)
+{
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$0123456789";
+    int words = 0;
+    do {
+        size_t length = strspn(name, letters);
+        if (!length || (!words++ && strchr("$0123456789", *name)))
+            return false;
+        name += length;
+    } while (*name++ == '.');
+    return words > 1 && !name[-1];
+}
+
+void lz_infer_composite(lz_verifier *v)
+{
+    const char *name = lz_required_attr(v, LZ_A_NAME, "name")->string;
+    REQUIRE(v, is_op_name(name), "the name \"%s\" must be like \"dialect.op\"", name);
+    lz_infer_call(v);
 }
 
 void lz_infer_call(lz_verifier *v)
@@ -104,7 +125,7 @@ void lz_infer_call(lz_verifier *v)
         return;
     }
     const lz_region *callee = callee_signature(v);
-    check_arguments(v, callee_name(v), callee);
+    lz_check_arguments(v, callee_name(v), callee);
     lz_yield_count(v, callee->n_results);
     for (int i = 0; i < callee->n_results; i++)
         lz_yield_at(v, i, callee->results[i]->type);
@@ -112,7 +133,13 @@ void lz_infer_call(lz_verifier *v)
 
 void lz_infer_custom_call(lz_verifier *v)
 {
+    enum { TYPED_FFI = 4 };
     callee_name(v);
+    const lz_attr *config = lz_attr_find(v->node, LZ_A_CONFIG);
+    REQUIRE(v,
+            !config || (*config->string == '{') == (INT_ATTR(v, VERSION) == TYPED_FFI) ||
+                !strcmp(config->string, "\"\""),
+            "backend_config must be a dictionary if api_version is 4, and otherwise a string");
     lz_yield_declared(v);
 }
 
@@ -125,12 +152,18 @@ void lz_infer_operands(lz_verifier *v)
         lz_yield_at(v, i, lz_operand_type(v, i));
 }
 
+lz_type lz_type_of_values(const lz_verifier *v, lz_type_kind kind, int count,
+                          lz_value *const *values)
+{
+    lz_type *members = LZ_NEW(&v->b->module->arena, lz_type, count);
+    for (int i = 0; i < count; i++)
+        members[i] = values[i]->type;
+    return (lz_type){.kind = kind, .rank = count, .members = members};
+}
+
 void lz_infer_tuple(lz_verifier *v)
 {
-    lz_type *members = LZ_NEW(&v->b->module->arena, lz_type, v->node->n_in);
-    for (int i = 0; i < v->node->n_in; i++)
-        members[i] = lz_operand_type(v, i);
-    lz_yield(v, (lz_type){.kind = LZ_TYPE_TUPLE, .rank = v->node->n_in, .members = members});
+    lz_yield(v, lz_type_of_values(v, LZ_TYPE_TUPLE, v->node->n_in, v->node->in));
 }
 
 void lz_infer_get_tuple_element(lz_verifier *v)

@@ -1,4 +1,4 @@
-/* Elementwise ops, and assertions. Any operand may be unranked. */
+/* Elementwise ops, their broadcasting forms, and assertions. */
 #include "ir/infer.h"
 
 static lz_type all_operands(const lz_verifier *v)
@@ -6,8 +6,21 @@ static lz_type all_operands(const lz_verifier *v)
     return lz_common_type(v, 0, v->node->n_in);
 }
 
+static void check_accuracy(const lz_verifier *v)
+{
+    enum { HIGHEST = 1 };
+    const lz_attr *atol = lz_attr_find(v->node, LZ_A_ACCURACY_ATOL),
+                  *rtol = lz_attr_find(v->node, LZ_A_ACCURACY_RTOL);
+    bool has_tolerance =
+        (atol && atol->real != 0) || (rtol && rtol->real != 0) || INT_ATTR(v, ACCURACY_ULPS);
+    REQUIRE(v, !has_tolerance || INT_ATTR(v, ACCURACY_MODE) != HIGHEST,
+            "the HIGHEST result_accuracy cannot have tolerances");
+}
+
 void lz_infer_same(lz_verifier *v)
 {
+    if (v->node->n_attrs)
+        check_accuracy(v);
     lz_yield(v, all_operands(v));
 }
 
@@ -114,6 +127,58 @@ void lz_infer_reduce_precision(lz_verifier *v)
             "mantissa_bits %s must be an i32 that is not negative", NUMBER(mantissa));
     lz_infer_same(v);
 }
+
+/* Broadcasting */
+
+/* The axes of the operand of lower rank are at placed, or else at the end. */
+static lz_type broadcast_pair(const lz_verifier *v, lz_type a, lz_type b, lz_ints placed)
+{
+    lz_type large = a.rank >= b.rank ? a : b, small = a.rank >= b.rank ? b : a;
+    if (placed.n) {
+        lz_check_length(v, "broadcast_dimensions", placed, small.rank);
+        lz_check_axes(v, "broadcast_dimensions", placed, large.rank, 0);
+    }
+    int64_t *dims = LZ_COPY(&v->b->module->arena, large.dims, large.rank);
+    for (int i = 0; i < small.rank; i++) {
+        int64_t *size = &dims[lz_ints_or(placed, i, large.rank - small.rank + i)],
+                other = small.dims[i];
+        REQUIRE(v, *size == 1 || other == 1 || lz_sizes_agree(*size, other),
+                "cannot broadcast %s with %s: sizes %s and %s must be equal, or one must be 1",
+                TYPE(a), TYPE(b), NUMBER(*size), NUMBER(other));
+        *size = other == 1 ? *size : *size == 1 ? other : lz_known_size(*size, other);
+    }
+    return lz_tensor_type(a.dtype, large.rank, dims);
+}
+
+static lz_type broadcast_operands(const lz_verifier *v, int first)
+{
+    lz_type a = lz_operand_type(v, first), b = lz_operand_type(v, first + 1);
+    lz_check_same_dtype(v, a, b);
+    return broadcast_pair(v, a, b, INTS_ATTR(v, DIMENSIONS));
+}
+
+void lz_infer_broadcast_same(lz_verifier *v)
+{
+    lz_yield(v, broadcast_operands(v, 0));
+}
+
+void lz_infer_broadcast_compare(lz_verifier *v)
+{
+    check_comparison(v);
+    lz_yield(v, lz_with_dtype(broadcast_operands(v, 0), LZ_BOOL));
+}
+
+void lz_infer_broadcast_complex(lz_verifier *v)
+{
+    lz_yield(v, complex_of(v, broadcast_operands(v, 0)));
+}
+
+void lz_infer_broadcast_select(lz_verifier *v)
+{
+    lz_yield(v, broadcast_pair(v, broadcast_operands(v, 1), lz_operand_type(v, 0), (lz_ints){0}));
+}
+
+/* Assertions */
 
 void lz_infer_expect(lz_verifier *v)
 {

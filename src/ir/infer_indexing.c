@@ -103,6 +103,38 @@ void lz_infer_gather(lz_verifier *v)
     yield_gather(v, INTS_ATTR(v, SLICE_SIZES));
 }
 
+void lz_infer_dynamic_gather(lz_verifier *v)
+{
+    lz_sizes sizes;
+    lz_read_sizes(v, "slice_sizes", 2, lz_operand_type(v, 0).rank, &sizes);
+    yield_gather(v, lz_sizes_list(&sizes));
+}
+
+/* The index's axes after the batch take the place of the selected axis. */
+void lz_infer_torch_index_select(lz_verifier *v)
+{
+    lz_type x = lz_operand_type(v, 0), index = lz_operand_type(v, 1);
+    int64_t dim = INT_ATTR(v, DIMENSION), batch = INT_ATTR(v, BATCH_DIMS);
+    int axis = lz_check_axis(v, "dim", dim < 0 ? dim + x.rank : dim, x.rank);
+    batch += batch < 0 ? index.rank : 0;
+    lz_check_classes(v, "the index", index, LZ_INTEGER);
+    REQUIRE(v, batch >= 0 && batch <= axis && batch <= index.rank,
+            "batch_dims %s must be from 0 to dim and to the rank of %s", NUMBER(batch),
+            TYPE(index));
+    lz_sizes sizes;
+    lz_sizes_from(&sizes, x, UINT64_MAX << axis);
+    for (int i = 0; i < index.rank; i++) {
+        if (i >= batch)
+            lz_sizes_add(v, &sizes, index.dims[i]);
+        else
+            REQUIRE(v, lz_sizes_agree(x.dims[i], index.dims[i]),
+                    "%s and %s must have the same batch sizes", TYPE(x), TYPE(index));
+    }
+    for (int i = axis + 1; i < x.rank; i++)
+        lz_sizes_add(v, &sizes, x.dims[i]);
+    lz_yield_sizes(v, x.dtype, &sizes);
+}
+
 static void check_updates(const lz_verifier *v, lz_type x, lz_type indices, lz_type updates)
 {
     slicing s;

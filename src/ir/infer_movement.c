@@ -2,6 +2,8 @@
 #include "base/integers.h"
 #include "ir/infer.h"
 
+static const int64_t unknown_sizes[] = {[0 ... LZ_MAX_RANK - 1] = LZ_DYNAMIC};
+
 void lz_infer_constant(lz_verifier *v)
 {
     lz_type type = lz_required_attr(v, LZ_A_VALUE, "value")->dense->type;
@@ -10,6 +12,12 @@ void lz_infer_constant(lz_verifier *v)
     if (v->n_declared)
         lz_declared_static(v);
     lz_yield(v, type);
+}
+
+void lz_infer_constant_like(lz_verifier *v)
+{
+    lz_dtype dtype = lz_required_attr(v, LZ_A_VALUE, "value")->dense->type.dtype;
+    lz_yield(v, lz_with_dtype(lz_operand_type(v, 0), dtype));
 }
 
 static void yield_iota(lz_verifier *v, lz_type type)
@@ -22,6 +30,11 @@ static void yield_iota(lz_verifier *v, lz_type type)
 void lz_infer_iota(lz_verifier *v)
 {
     yield_iota(v, lz_declared_static(v));
+}
+
+void lz_infer_dynamic_iota(lz_verifier *v)
+{
+    yield_iota(v, lz_declared_with_sizes(v, "output_shape", 0));
 }
 
 static void yield_broadcast(lz_verifier *v, lz_type result)
@@ -43,6 +56,30 @@ void lz_infer_broadcast_in_dim(lz_verifier *v)
     yield_broadcast(v, lz_declared_static(v));
 }
 
+void lz_infer_dynamic_broadcast_in_dim(lz_verifier *v)
+{
+    int rank = lz_operand_type(v, 0).rank;
+    uint64_t hinted =
+        lz_check_axes(v, "known_expanding_dimensions", INTS_ATTR(v, EXPANDING), rank, 0);
+    lz_check_axes(v, "known_nonexpanding_dimensions", INTS_ATTR(v, NONEXPANDING), rank, hinted);
+    yield_broadcast(v, lz_declared_with_sizes(v, "output_dimensions", 1));
+}
+
+void lz_infer_broadcast(lz_verifier *v)
+{
+    lz_type x = lz_operand_type(v, 0);
+    lz_ints leading = INTS_ATTR(v, SIZES);
+    lz_sizes sizes;
+    sizes.rank = 0;
+    for (int i = 0; i < leading.n; i++) {
+        REQUIRE(v, leading.at[i] >= 0, "broadcast_sizes %s cannot be negative", LIST(leading));
+        lz_sizes_add(v, &sizes, leading.at[i]);
+    }
+    for (int i = 0; i < x.rank; i++)
+        lz_sizes_add(v, &sizes, x.dims[i]);
+    lz_yield_sizes(v, x.dtype, &sizes);
+}
+
 static void yield_reshape(lz_verifier *v, lz_type result)
 {
     lz_type x = lz_operand_type(v, 0);
@@ -57,6 +94,11 @@ static void yield_reshape(lz_verifier *v, lz_type result)
 void lz_infer_reshape(lz_verifier *v)
 {
     yield_reshape(v, lz_declared_static(v));
+}
+
+void lz_infer_dynamic_reshape(lz_verifier *v)
+{
+    yield_reshape(v, lz_declared_with_sizes(v, "output_shape", 1));
 }
 
 void lz_infer_concatenate(lz_verifier *v)
@@ -105,6 +147,27 @@ static void yield_slice(lz_verifier *v, lz_ints start, lz_ints limit, lz_ints st
 void lz_infer_slice(lz_verifier *v)
 {
     yield_slice(v, INTS_ATTR(v, START), INTS_ATTR(v, LIMIT), INTS_ATTR(v, STRIDES));
+}
+
+/* For an op whose three operands from first on are lists that its static form has as attributes. */
+static void yield_from_lists(lz_verifier *v, int first,
+                             void (*yield)(lz_verifier *, lz_ints, lz_ints, lz_ints))
+{
+    lz_type x = lz_operand_type(v, 0);
+    lz_sizes lists[3];
+    bool known = true;
+    for (int i = 0; i < 3; i++)
+        known &= lz_read_sizes(v, "an operand with one entry for each axis", first + i, x.rank,
+                               &lists[i]);
+    if (known)
+        yield(v, lz_sizes_list(&lists[0]), lz_sizes_list(&lists[1]), lz_sizes_list(&lists[2]));
+    else
+        lz_yield(v, lz_tensor_type(x.dtype, x.rank, unknown_sizes));
+}
+
+void lz_infer_real_dynamic_slice(lz_verifier *v)
+{
+    yield_from_lists(v, 1, yield_slice);
 }
 
 /* The operands from first on are one integer for each axis of the operand. */
@@ -167,6 +230,12 @@ void lz_infer_pad(lz_verifier *v)
     yield_pad(v, INTS_ATTR(v, LOW), INTS_ATTR(v, HIGH), INTS_ATTR(v, INTERIOR));
 }
 
+void lz_infer_dynamic_pad(lz_verifier *v)
+{
+    lz_check_scalar(v, "padding_value", lz_operand_type(v, 1), lz_operand_type(v, 0).dtype);
+    yield_from_lists(v, 2, yield_pad);
+}
+
 void lz_infer_reverse(lz_verifier *v)
 {
     lz_type x = lz_operand_type(v, 0);
@@ -190,6 +259,16 @@ void lz_infer_get_dimension_size(lz_verifier *v)
 {
     lz_check_axis(v, "dimension", INT_ATTR(v, DIMENSION), lz_operand_type(v, 0).rank);
     lz_yield(v, lz_tensor_type(LZ_I32, 0, NULL));
+}
+
+void lz_infer_set_dimension_size(lz_verifier *v)
+{
+    lz_type x = lz_operand_type(v, 0);
+    lz_check_scalar(v, "size", lz_operand_type(v, 1), LZ_I32);
+    lz_sizes sizes;
+    lz_sizes_from(&sizes, x, 0);
+    sizes.at[lz_check_axis(v, "dimension", INT_ATTR(v, DIMENSION), x.rank)] = LZ_DYNAMIC;
+    lz_yield_sizes(v, x.dtype, &sizes);
 }
 
 void lz_infer_view(lz_verifier *v)

@@ -57,7 +57,7 @@ void lz_infer_reduce(lz_verifier *v)
     lz_type x = check_reduction(v);
     lz_sizes kept;
     lz_sizes_from(&kept, x, lz_check_axes(v, "dimensions", INTS_ATTR(v, DIMENSIONS), x.rank, 0));
-    yield_reduced(v, (lz_ints){kept.rank, kept.at});
+    yield_reduced(v, lz_sizes_list(&kept));
 }
 
 void lz_infer_scan(lz_verifier *v)

@@ -119,6 +119,9 @@ typedef struct lz_dense {
     const void *data;
 } lz_dense;
 
+/* Element i of a constant of integers or booleans. */
+int64_t lz_dense_integer(const lz_dense *dense, int64_t i);
+
 typedef enum lz_attr_kind {
     LZ_ATTR_INT, /* booleans and enumerations too */
     LZ_ATTR_INTS,
@@ -166,6 +169,20 @@ typedef enum lz_compare_type {
 } lz_compare_type;
 
 enum { LZ_PRECISION_CONFIG_DEFAULT, LZ_PRECISION_CONFIG_HIGH, LZ_PRECISION_CONFIG_HIGHEST };
+
+typedef enum lz_transpose_a {
+    LZ_SOLVE_AS_IS,
+    LZ_SOLVE_TRANSPOSED,
+    LZ_SOLVE_ADJOINT
+} lz_transpose_a;
+typedef enum lz_fft_type {
+    LZ_FFT_FORWARD,
+    LZ_FFT_INVERSE,
+    LZ_FFT_FROM_REAL,
+    LZ_FFT_TO_REAL
+} lz_fft_type;
+typedef enum lz_rng_distribution { LZ_RNG_UNIFORM, LZ_RNG_NORMAL } lz_rng_distribution;
+typedef enum lz_rng_algorithm { LZ_RNG_DEFAULT, LZ_RNG_THREE_FRY, LZ_RNG_PHILOX } lz_rng_algorithm;
 
 /* Ops, values and regions */
 

@@ -78,9 +78,9 @@ static void parse_dense_items(lz_parser *p, const lz_spelling *spelling)
         lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM,
                     "%s must hold %s for each axis, but is %s", spelling->name,
                     is_pairs ? "a pair of integers" : "an integer", TYPE(type));
-    int64_t stride = dense->splat ? 0 : lz_dtypes[type.dtype].bytes;
+
     for (int64_t i = 0; i < lz_type_elements(type); i++)
-        add_item(p, (int64_t)lz_element_load(type.dtype, (const char *)dense->data + i * stride));
+        add_item(p, lz_dense_integer(dense, i));
 }
 
 static lz_ints parse_list(lz_parser *p, const lz_spelling *spelling)
@@ -212,8 +212,8 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_I32: attr.integer = lz_scan_integer(s); break;
     case LZ_FORM_BOOL: attr.integer = (int64_t)lz_scan_literal(s, LZ_BOOL); break;
     case LZ_FORM_UNIT:
-        lz_accept_token(s, "unit");
-        attr.integer = true;
+        attr.integer = lz_accept_token(s, "unit") || lz_accept_token(s, "true") ||
+                       !lz_accept_token(s, "false");
         break;
     case LZ_FORM_F32: attr.real = lz_float_decode(LZ_F32, lz_scan_literal(s, LZ_F32)); break;
     case LZ_FORM_F64: attr.real = lz_float_decode(LZ_F64, lz_scan_literal(s, LZ_F64)); break;

@@ -5,13 +5,35 @@
 /* A terminator is read as an op, under an id that no op has. */
 #define TERMINATOR LZ_OP_COUNT
 
+static const struct {
+    const char *name;
+    lz_op op;
+} synonyms[] = {
+    {"call", LZ_OP_CALL}, {"arith.constant", LZ_OP_CONSTANT}, {"chlo.constant", LZ_OP_CONSTANT}};
+
+static _Noreturn void refuse_op(const lz_parser *p, lz_location at, lz_word name)
+{
+    static const char *const refused[] = {"stablehlo.infeed",
+                                          "stablehlo.outfeed",
+                                          "stablehlo.uniform_quantize",
+                                          "stablehlo.uniform_dequantize",
+                                          "chlo.ragged_dot",
+                                          "chlo.scan"};
+    for (int i = 0; i < LZ_COUNT_OF(refused); i++)
+        if (lz_word_is(name, refused[i]))
+            lz_throw_at(p->b.module, at, LZ_ERR_UNSUPPORTED, "%s is not supported", refused[i]);
+    lz_throw_at(p->b.module, at, LZ_ERR_PROGRAM, "unknown op %.*s", LZ_WORD(name));
+}
+
 static const lz_syntax *compile_named(lz_parser *p, lz_word name)
 {
     if (lz_word_is(name, "return") || lz_word_is(name, "func.return") ||
         lz_word_is(name, "stablehlo.return"))
         return lz_syntax_compile(&p->scratch, TERMINATOR, "$* {} :operands");
-    if (lz_word_is(name, "call"))
-        name = (lz_word){"func.call", strlen("func.call")};
+    for (int i = 0; i < LZ_COUNT_OF(synonyms); i++)
+        if (lz_word_is(name, synonyms[i].name))
+            return lz_syntax_compile(&p->scratch, synonyms[i].op,
+                                     lz_op_table[synonyms[i].op].syntax);
     for (int op = 0; op < LZ_OP_COUNT; op++) {
         const lz_op_row *row = &lz_op_table[op];
         if (row->name_length == name.length && !memcmp(row->name, name.at, name.length))
@@ -30,7 +52,7 @@ const lz_syntax *lz_parse_op_name(lz_parser *p)
         *known = compile_named(p, name);
     }
     if (!*known)
-        lz_throw_at(p->b.module, at, LZ_ERR_PROGRAM, "unknown op %.*s", LZ_WORD(name));
+        refuse_op(p, at, name);
     return *known;
 }
 

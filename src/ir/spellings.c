@@ -7,6 +7,9 @@
 #define FIELDS(prefix_, ...) \
     .form = LZ_FORM_FIELDS, .prefix = prefix_, .fields = (const lz_spelling[]){__VA_ARGS__, {0}}
 
+#define DIRECTIONS "EQ", "NE", "GE", "GT", "LE", "LT"
+#define COMPARE_TYPES "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"
+
 const lz_spelling lz_spellings[] = {
     {"value", IS(VALUE, DENSE)},
     {"result_accuracy", FIELDS("#stablehlo.result_accuracy",
@@ -16,9 +19,8 @@ const lz_spelling lz_spellings[] = {
         {"mode", IS(ACCURACY_MODE, ENUM),
          WORDS("#stablehlo.result_accuracy_mode<", "DEFAULT", "HIGHEST", "TOLERANCE")})},
     {"comparison_direction", IS(DIRECTION, ENUM),
-     WORDS("#stablehlo<comparison_direction ", "EQ", "NE", "GE", "GT", "LE", "LT")},
-    {"compare_type", IS(COMPARE_TYPE, ENUM),
-     WORDS("#stablehlo<comparison_type ", "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED")},
+     WORDS("#stablehlo<comparison_direction ", DIRECTIONS)},
+    {"compare_type", IS(COMPARE_TYPE, ENUM), WORDS("#stablehlo<comparison_type ", COMPARE_TYPES)},
     {"exponent_bits", IS(EXPONENT_BITS, I32)},
     {"mantissa_bits", IS(MANTISSA_BITS, I32)},
 
@@ -97,6 +99,46 @@ const lz_spelling lz_spellings[] = {
     {"backend_config", IS(CONFIG, TEXT)},
     {"mhlo.backend_config", IS(MHLO_CONFIG, TEXT)},
     {"error_message", IS(MESSAGE, STRING)},
+
+    {"known_expanding_dimensions", IS(EXPANDING, INTS)},
+    {"known_nonexpanding_dimensions", IS(NONEXPANDING, INTS)},
+    {"broadcast_sizes", IS(SIZES, INTS)},
+    {"einsum_config", IS(EINSUM, STRING)},
+    {"batch_dims", IS(BATCH_DIMS, I64)},
+    {"dim", IS(DIMENSION, I64)},
+    {"epsilon", IS(EPSILON, F32)},
+    {"feature_index", IS(DIMENSION, I64)},
+    {"lower", IS(LOWER, BOOL)},
+    {"left_side", IS(LEFT_SIDE, BOOL)},
+    {"unit_diagonal", IS(UNIT_DIAGONAL, BOOL)},
+    {"transpose_a", IS(TRANSPOSE_A, ENUM),
+     WORDS("#stablehlo<transpose ", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT")},
+    {"fft_type", IS(FFT_TYPE, ENUM), WORDS("#stablehlo<fft_type ", "FFT", "IFFT", "RFFT", "IRFFT")},
+    {"fft_length", IS(SIZES, INTS)},
+    {"rng_distribution", IS(DISTRIBUTION, ENUM),
+     WORDS("#stablehlo<rng_distribution ", "UNIFORM", "NORMAL")},
+    {"rng_algorithm", IS(GENERATOR, ENUM),
+     WORDS("#stablehlo<rng_algorithm ", "DEFAULT", "THREE_FRY", "PHILOX")},
+
+    {"replica_groups", IS(REPLICA_GROUPS, DENSE)},
+    {"source_target_pairs", IS(SOURCE_TARGET_PAIRS, DENSE)},
+    {"channel_handle", FIELDS("#stablehlo.channel_handle",
+        {"handle", IS(CHANNEL, I64)},
+        {"type", IS(CHANNEL_TYPE, I64)})},
+    {"use_global_device_ids", IS(GLOBAL_IDS, UNIT)},
+    {"has_dynamic_root", IS(DYNAMIC_ROOT, UNIT)},
+    {"is_host_transfer", IS(HOST_TRANSFER, BOOL)},
+    {"all_gather_dim", IS(DIMENSION, I64)},
+    {"scatter_dimension", IS(DIMENSION, I64)},
+    {"split_dimension", IS(DIMENSION, I64)},
+    {"concat_dimension", IS(CONCAT_DIMENSION, I64)},
+    {"split_count", IS(SPLIT_COUNT, I64)},
+
+    {"value", IS(VALUE, SCALAR), .alias = "scalar_value"},
+    {"comparison_direction", IS(DIRECTION, ENUM), .alias = "chlo_direction",
+     WORDS("#chlo<comparison_direction ", DIRECTIONS)},
+    {"compare_type", IS(COMPARE_TYPE, ENUM), .alias = "chlo_compare_type",
+     WORDS("#chlo<comparison_type ", COMPARE_TYPES)},
 
     {"tolerance", IS(TOLERANCE, F64)},
     {"min_ulp_difference", IS(MIN_ULP, I64)},

@@ -11,6 +11,7 @@
 #define EFFECT LZ_EFFECTFUL
 #define PLAIN "$* {} :same"
 #define APPROXIMATE "$* {result_accuracy?} :same"
+#define BROADCASTING "$* {broadcast_dimensions?} :function"
 #define ARROW "$* {} :arrow"
 
 const lz_op_row lz_op_table[LZ_OP_COUNT] = {
