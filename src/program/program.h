@@ -33,8 +33,9 @@ lz_status lz_call(lz_callee callee, int n_arguments, lz_array *const *arguments,
 const lz_array_type *lz_types_export(lz_arena *arena, int count, const lz_type *types);
 
 /* role is "argument" or "result". */
-void lz_require_count(const char *name, const char *role, int given, int needed);
-void lz_require_type(const char *name, const char *role, int index, lz_type given, lz_type needed);
+void lz_require_operand_count(const char *name, const char *role, int given, int needed);
+void lz_require_operand_type(const char *name, const char *role, int index, lz_type given,
+                             lz_type needed);
 /* Fails if the list or that array is NULL. */
 lz_type lz_type_of_argument(const char *name, lz_array *const *arguments, int index);
 

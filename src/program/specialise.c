@@ -58,11 +58,12 @@ static lz_compile_request make_request(job *j)
     int count = function->body->n_args;
     read_options(j);
     if (j->arrays || j->types)
-        lz_require_count(function->name, "argument", j->n_arguments, count);
+        lz_require_operand_count(function->name, "argument", j->n_arguments, count);
     lz_type *types = lz_arena_take(j->arena, count, sizeof *types);
     for (int i = 0; i < count; i++) {
         types[i] = argument_type(j, i);
-        lz_require_type(function->name, "argument", i, types[i], function->body->args[i].type);
+        lz_require_operand_type(function->name, "argument", i, types[i],
+                                function->body->args[i].type);
     }
     return (lz_compile_request){.module = &j->entry->program->module,
                                 .entry = function,

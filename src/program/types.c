@@ -27,14 +27,15 @@ const lz_array_type *lz_types_export(lz_arena *arena, int count, const lz_type *
     return exported;
 }
 
-void lz_require_count(const char *name, const char *role, int given, int needed)
+void lz_require_operand_count(const char *name, const char *role, int given, int needed)
 {
     if (given != needed)
         lz_throw(LZ_ERR_ARGUMENT, "@%s has %d %s%s, but was given %d", name, needed, role,
                  needed == 1 ? "" : "s", given);
 }
 
-void lz_require_type(const char *name, const char *role, int index, lz_type given, lz_type needed)
+void lz_require_operand_type(const char *name, const char *role, int index, lz_type given,
+                             lz_type needed)
 {
     if (needed.kind == LZ_TYPE_SCALAR)
         needed.kind = LZ_TYPE_TENSOR;

@@ -177,7 +177,7 @@ static lz_status along_axis(const char *who, const lz_array *array, const int64_
 {
     LZ_PASS(lz_check_given(who, "the array", array));
     LZ_PASS(lz_check_given(who, "the place for the answer", value));
-    LZ_PASS(lz_check_axis(who, rank, &axis));
+    LZ_PASS(lz_wrap_axis(who, rank, &axis));
     *value = array->rank ? values[axis] : 1;
     return LZ_OK;
 }

@@ -65,10 +65,10 @@ struct lz_array {
    dense array if that pointer is not NULL. Messages begin with who. */
 lz_status lz_check_shape(const char *who, lz_dtype dtype, int rank, const int64_t *shape,
                          int64_t *bytes);
-void lz_row_major_strides(int rank, const int64_t *shape, int64_t *strides);
+void lz_fill_dense_strides(int rank, const int64_t *shape, int64_t *strides);
 
 /* Counts a negative axis from the end, or fails if there is no such axis. */
-lz_status lz_check_axis(const char *who, int rank, int *axis);
+lz_status lz_wrap_axis(const char *who, int rank, int *axis);
 /* Fails if the pointer is NULL, naming it. */
 lz_status lz_check_given(const char *who, const char *what, const void *pointer);
 /* Checks a function's array, and the place for the array that it makes, which it clears. */

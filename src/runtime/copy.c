@@ -102,7 +102,7 @@ void lz_copy_strided(int64_t element_bytes, int rank, const int64_t *shape, void
 void lz_array_pack(void *dense, const lz_array *array)
 {
     int64_t strides[LZ_MAX_RANK];
-    lz_row_major_strides(array->rank, array->shape, strides);
+    lz_fill_dense_strides(array->rank, array->shape, strides);
     lz_copy_strided(lz_dtypes[array->dtype].bytes, array->rank, array->shape, dense, strides,
                     lz_array_data(array), array->strides);
 }
@@ -110,7 +110,7 @@ void lz_array_pack(void *dense, const lz_array *array)
 void lz_array_unpack(lz_array *array, const void *dense)
 {
     int64_t strides[LZ_MAX_RANK];
-    lz_row_major_strides(array->rank, array->shape, strides);
+    lz_fill_dense_strides(array->rank, array->shape, strides);
     lz_copy_strided(lz_dtypes[array->dtype].bytes, array->rank, array->shape, lz_array_data(array),
                     array->strides, dense, strides);
 }

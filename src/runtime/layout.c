@@ -36,7 +36,7 @@ lz_status lz_check_source(const char *who, const lz_array *array, lz_array **mad
     return lz_check_given(who, "the array", array);
 }
 
-lz_status lz_check_axis(const char *who, int rank, int *axis)
+lz_status lz_wrap_axis(const char *who, int rank, int *axis)
 {
     if (*axis < -rank || *axis >= rank)
         return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is out of range for rank %d", who, *axis,
@@ -73,7 +73,7 @@ lz_status lz_check_shape(const char *who, lz_dtype dtype, int rank, const int64_
     return LZ_OK;
 }
 
-void lz_row_major_strides(int rank, const int64_t *shape, int64_t *strides)
+void lz_fill_dense_strides(int rank, const int64_t *shape, int64_t *strides)
 {
     uint64_t stride = 1;
     for (int i = rank - 1; i >= 0; i--) {
@@ -108,7 +108,7 @@ lz_status lz_layout_set(const char *who, lz_array *layout, lz_dtype dtype, int r
         layout->strides[i] = strides ? strides[i] : 0;
     }
     if (!strides)
-        lz_row_major_strides(rank, shape, layout->strides);
+        lz_fill_dense_strides(rank, shape, layout->strides);
     return LZ_OK;
 }
 

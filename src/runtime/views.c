@@ -61,7 +61,7 @@ static lz_status slice(const char *who, const lz_array *array, int axis, int64_t
                        int64_t stop, int64_t step, lz_array **view)
 {
     LZ_PASS(lz_check_source(who, array, view));
-    LZ_PASS(lz_check_axis(who, array->rank, &axis));
+    LZ_PASS(lz_wrap_axis(who, array->rank, &axis));
     if (step == 0)
         return lz_fail(LZ_ERR_ARGUMENT, "%s: the step is 0", who);
     step = lz_greatest(step, -INT64_MAX);
@@ -90,7 +90,7 @@ lz_status lz_array_flip(const lz_array *array, int axis, lz_array **view)
 lz_status lz_array_select(const lz_array *array, int axis, int64_t index, lz_array **view)
 {
     LZ_PASS(lz_check_source(__func__, array, view));
-    LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
     int64_t size = array->shape[axis];
     if (index < -size || index >= size)
         return lz_fail(LZ_ERR_ARGUMENT, "%s: index %" PRId64 " is out of range for axis %d of %s",
@@ -108,7 +108,7 @@ lz_status lz_array_transpose(const lz_array *array, const int *axes, lz_array **
     bool seen[LZ_MAX_RANK] = {0};
     for (int i = 0; i < array->rank; i++) {
         int axis = axes ? axes[i] : array->rank - 1 - i;
-        LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+        LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
         if (seen[axis])
             return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, axis);
         seen[axis] = true;
@@ -122,8 +122,8 @@ lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int row_axis,
                             lz_array **view)
 {
     LZ_PASS(lz_check_source(__func__, array, view));
-    LZ_PASS(lz_check_axis(__func__, array->rank, &row_axis));
-    LZ_PASS(lz_check_axis(__func__, array->rank, &column_axis));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank, &row_axis));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank, &column_axis));
     if (row_axis == column_axis)
         return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, row_axis);
     extent rows = {array->shape[row_axis], array->strides[row_axis]};
@@ -143,7 +143,7 @@ lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int row_axis,
 lz_status lz_array_squeeze(const lz_array *array, int axis, lz_array **view)
 {
     LZ_PASS(lz_check_source(__func__, array, view));
-    LZ_PASS(lz_check_axis(__func__, array->rank, &axis));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
     lz_array layout = layout_of(array);
     if (layout.shape[axis] == 1)
         remove_axis(&layout, axis);
@@ -153,7 +153,7 @@ lz_status lz_array_squeeze(const lz_array *array, int axis, lz_array **view)
 lz_status lz_array_unsqueeze(const lz_array *array, int axis, lz_array **view)
 {
     LZ_PASS(lz_check_source(__func__, array, view));
-    LZ_PASS(lz_check_axis(__func__, array->rank + 1, &axis));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank + 1, &axis));
     if (array->rank == LZ_MAX_RANK)
         return lz_fail(LZ_ERR_LIMIT, "%s: rank %d is past the limit of %d", __func__,
                        array->rank + 1, LZ_MAX_RANK);

@@ -1,0 +1,79 @@
+"""Fixtures that find the build, and run the lazuli command and the library from it."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from arrays import Library
+
+ROOT = Path(__file__).resolve().parents[2]
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The build folder: LAZULI_BUILD, or build/ in the repository."""
+    return Path(os.environ.get("LAZULI_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def lz(build):
+    """The shared library, with arrays that convert to and from NumPy's."""
+    return Library(build / "liblazuli.so")
+
+
+@pytest.fixture(scope="session")
+def lazuli(build):
+    """lazuli(*words, status=0, env={...}) runs the command, and checks its exit status."""
+
+    def command(*words, status=0, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 120, **options}
+        done = subprocess.run(
+            [build / "lazuli", *map(str, words)], text=True, env={**os.environ, **(env or {})}, **options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def run_text(lazuli):
+    """run_text(text, *arrays, flags=[...], env={...}) gives the list of a program's results."""
+
+    def run(text, *arrays, flags=(), env=None):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "program.mlir").write_text(text)
+            words = ["run", folder / "program.mlir", "--output-dir", folder / "out", *flags]
+            for index, array in enumerate(arrays):
+                np.save(folder / f"{index}.npy", array)
+                words += ["--input", folder / f"{index}.npy"]
+            lazuli(*words, env=env)
+            files = sorted((folder / "out").glob("*.npy"), key=lambda file: int(file.stem))
+            results = [np.load(file) for file in files]
+        return [as_bfloat16(result) if result.dtype.kind == "V" else result for result in results]
+
+    return run
+
+
+def as_bfloat16(array):
+    import ml_dtypes
+
+    return array.view(ml_dtypes.bfloat16)
+
+
+@pytest.fixture(scope="session")
+def run_jax(run_text):
+    """run_jax(function, *arguments) gives what the function would, as NumPy arrays from Lazuli."""
+    import jax
+
+    def run(function, *arguments, **options):
+        lowered = jax.jit(function, keep_unused=True).lower(*arguments)
+        leaves = [np.asarray(jax.numpy.asarray(leaf)) for leaf in jax.tree.leaves(arguments)]
+        return jax.tree.unflatten(lowered.out_tree, run_text(lowered.as_text(), *leaves, **options))
+
+    return run
