@@ -40,7 +40,7 @@ static lz_status add_member(lz_bundle *bundle, const char *member, const lz_npy_
     char *name = lz_heap_alloc(length + 1);
     if (!name)
         return LZ_ERR_MEMORY;
-    memcpy(name, member, length);
+    snprintf(name, length + 1, "%s", member);
     lz_array *array = NULL;
     lz_status status =
         lz_bundle_find(bundle, name)
