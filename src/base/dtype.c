@@ -119,8 +119,20 @@ static uint64_t encode_bare_exponent(double value)
     return exponent < 0 ? 0 : exponent > 0xff ? 0xff : (uint64_t)exponent;
 }
 
+/* Of zero or a value in f32's normal range. Most constants are, and this spares them libm. */
+static uint64_t encode_normal_f32(double value)
+{
+    uint64_t bits = lz_float_encode(LZ_F64, value), sign = bits >> 63 << 31;
+    if (value == 0)
+        return sign;
+    uint64_t magnitude = (bits & ones(63)) - ((uint64_t)(1023 - 127) << 52);
+    return sign | (magnitude + ones(28) + (magnitude >> 29 & 1)) >> 29;
+}
+
 uint64_t lz_float_encode(lz_dtype dtype, double value)
 {
+    if (dtype == LZ_F32 && (value == 0 || (fabs(value) >= 0x1p-126 && fabs(value) < 0x1p128)))
+        return encode_normal_f32(value);
     if (dtype == LZ_F64) {
         uint64_t bits;
         memcpy(&bits, &value, sizeof bits);

@@ -40,7 +40,9 @@ static void pair_axes(const lz_verifier *v, const char *role, lz_ints left, lz_i
     }
 }
 
-static void yield_dot(lz_verifier *v, const lz_ints batching[2], const lz_ints contracting[2])
+/* Adds the result's sizes to sizes. It does not have the right operand's grouping axes. */
+static void add_dot_sizes(const lz_verifier *v, const lz_ints batching[2],
+                          const lz_ints contracting[2], lz_sizes *sizes)
 {
     static const char *const names[2][2] = {
         {"lhs_batching_dimensions", "lhs_contracting_dimensions"},
@@ -51,26 +53,59 @@ static void yield_dot(lz_verifier *v, const lz_ints batching[2], const lz_ints c
         paired[side] = lz_check_axes(v, names[side][0], batching[side], rank, 0);
         paired[side] = lz_check_axes(v, names[side][1], contracting[side], rank, paired[side]);
     }
+    paired[1] = lz_check_axes(v, "rhs_group_dimensions", INTS_ATTR(v, RHS_GROUP),
+                              lz_operand_type(v, 1).rank, paired[1]);
     check_precision(v);
 
-    lz_sizes sizes;
-    sizes.rank = 0;
-    pair_axes(v, "batching", batching[0], batching[1], &sizes);
+    pair_axes(v, "batching", batching[0], batching[1], sizes);
     pair_axes(v, "contracting", contracting[0], contracting[1], NULL);
     for (int side = 0; side < 2; side++) {
         lz_type x = lz_operand_type(v, side);
         for (int i = 0; i < x.rank; i++)
             if (!(paired[side] >> i & 1))
-                lz_sizes_add(v, &sizes, x.dims[i]);
+                lz_sizes_add(v, sizes, x.dims[i]);
     }
+}
+
+static void yield_dot(lz_verifier *v, const lz_ints batching[2], const lz_ints contracting[2],
+                      const int64_t *leading)
+{
+    lz_sizes sizes;
+    lz_sizes_from(&sizes, lz_tensor_type(LZ_I64, leading != NULL, leading), 0);
+    add_dot_sizes(v, batching, contracting, &sizes);
     lz_yield_sizes(v, lz_declared_dtype(v, lz_operand_type(v, 0).dtype), &sizes);
+}
+
+/* The result begins with an axis of size *leading, unless that is NULL. */
+static void yield_general_dot(lz_verifier *v, const int64_t *leading)
+{
+    yield_dot(v, (lz_ints[]){INTS_ATTR(v, LHS_BATCHING), INTS_ATTR(v, RHS_BATCHING)},
+              (lz_ints[]){INTS_ATTR(v, LHS_CONTRACTING), INTS_ATTR(v, RHS_CONTRACTING)}, leading);
 }
 
 void lz_infer_dot_general(lz_verifier *v)
 {
     check_algorithm(v);
-    yield_dot(v, (lz_ints[]){INTS_ATTR(v, LHS_BATCHING), INTS_ATTR(v, RHS_BATCHING)},
-              (lz_ints[]){INTS_ATTR(v, LHS_CONTRACTING), INTS_ATTR(v, RHS_CONTRACTING)});
+    yield_general_dot(v, NULL);
+}
+
+/* One axis of the left operand is cut into groups. If it is a free axis, each group has its own
+   slice of the right operand; if it is contracted, each has its own slice of the result. */
+void lz_infer_ragged_dot(lz_verifier *v)
+{
+    lz_type y = lz_operand_type(v, 1), sizes = lz_operand_type(v, 2);
+    lz_ints ragged = INTS_ATTR(v, LHS_RAGGED), grouping = INTS_ATTR(v, RHS_GROUP);
+    lz_check_classes(v, "group_sizes", sizes, LZ_INTEGER);
+    REQUIRE(v, sizes.rank > 0, "group_sizes must have an axis of groups, but is %s", TYPE(sizes));
+    lz_check_length(v, "lhs_ragged_dimensions", ragged, 1);
+    lz_check_axes(v, "lhs_ragged_dimensions", ragged, lz_operand_type(v, 0).rank, 0);
+    bool is_contracted = lz_ints_find(INTS_ATTR(v, LHS_CONTRACTING), ragged.at[0]) >= 0;
+    bool is_free = !is_contracted && lz_ints_find(INTS_ATTR(v, LHS_BATCHING), ragged.at[0]) < 0;
+    lz_check_length(v, "rhs_group_dimensions", grouping, is_free);
+    const int64_t *groups = &sizes.dims[sizes.rank - 1];
+    yield_general_dot(v, is_contracted ? groups : NULL);
+    REQUIRE(v, !is_free || lz_sizes_agree(y.dims[grouping.at[0]], *groups),
+            "%s must have one slice for each of the %s groups", TYPE(y), NUMBER(*groups));
 }
 
 void lz_infer_dot(lz_verifier *v)
@@ -78,7 +113,7 @@ void lz_infer_dot(lz_verifier *v)
     lz_type x = lz_operand_type(v, 0), y = lz_operand_type(v, 1);
     REQUIRE(v, x.rank >= 1 && x.rank <= 2 && y.rank >= 1 && y.rank <= 2,
             "%s and %s must be vectors or matrices", TYPE(x), TYPE(y));
-    yield_dot(v, (lz_ints[2]){0}, (lz_ints[]){LZ_INTS(x.rank - 1), LZ_INTS(0)});
+    yield_dot(v, (lz_ints[2]){0}, (lz_ints[]){LZ_INTS(x.rank - 1), LZ_INTS(0)}, NULL);
 }
 
 enum { LETTERS = 128, UNUSED_LETTER = -1 };

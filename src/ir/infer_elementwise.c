@@ -188,6 +188,4 @@ void lz_infer_expect(lz_verifier *v)
         REQUIRE(v, lz_type_compatible(actual, expected), "cannot compare %s with %s", TYPE(actual),
                 TYPE(expected));
     }
-    REQUIRE(v, INT_ATTR(v, MIN_ULP) >= 0 && INT_ATTR(v, MAX_ULP) >= 0,
-            "a difference in ULP cannot be negative");
 }

@@ -207,15 +207,21 @@ void lz_infer_dynamic_update_slice(lz_verifier *v)
     lz_yield(v, x);
 }
 
+static void check_interior(const lz_verifier *v, lz_ints interior)
+{
+    for (int i = 0; i < interior.n; i++)
+        REQUIRE(v, interior.at[i] >= 0, "interior_padding %s cannot be negative", LIST(interior));
+}
+
 static void yield_pad(lz_verifier *v, lz_ints low, lz_ints high, lz_ints interior)
 {
     lz_type x = lz_operand_type(v, 0);
     lz_check_length(v, "edge_padding_low", low, x.rank);
     lz_check_length(v, "edge_padding_high", high, x.rank);
     lz_check_length(v, "interior_padding", interior, x.rank);
+    check_interior(v, interior);
     int64_t dims[LZ_MAX_RANK];
     for (int i = 0; i < x.rank; i++) {
-        REQUIRE(v, interior.at[i] >= 0, "interior_padding %s cannot be negative", LIST(interior));
         dims[i] = lz_padded_size(v, x.dims[i], low.at[i], high.at[i], interior.at[i]);
         REQUIRE(v, dims[i] >= 0 || dims[i] == LZ_DYNAMIC,
                 "padding by %s and %s leaves axis %d of %s with the negative size %s", LIST(low),
@@ -232,7 +238,11 @@ void lz_infer_pad(lz_verifier *v)
 
 void lz_infer_dynamic_pad(lz_verifier *v)
 {
-    lz_check_scalar(v, "padding_value", lz_operand_type(v, 1), lz_operand_type(v, 0).dtype);
+    lz_type x = lz_operand_type(v, 0);
+    lz_check_scalar(v, "padding_value", lz_operand_type(v, 1), x.dtype);
+    lz_sizes interior;
+    if (lz_read_sizes(v, "interior_padding", 4, x.rank, &interior))
+        check_interior(v, lz_sizes_list(&interior));
     yield_from_lists(v, 2, yield_pad);
 }
 

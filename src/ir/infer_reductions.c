@@ -1,4 +1,5 @@
 /* Ops that apply a region to elements: reductions, windows, maps and sorts. */
+#include "base/integers.h"
 #include "ir/infer.h"
 
 static void check_region_arity(const lz_verifier *v, const lz_region *region, int args, int results)
@@ -68,6 +69,65 @@ void lz_infer_scan(lz_verifier *v)
     lz_check_reducer(v, v->node->regions[0], 0, 1);
     lz_check_reducer(v, v->node->regions[0], 1, 1);
     yield_reduced(v, lz_shape_of(x));
+}
+
+/* The region takes a slice of each input and then the carries. Returns how many slices there are.
+ */
+static int64_t check_scanned(const lz_verifier *v, int inputs, int64_t dimension)
+{
+    const lz_region *body = v->node->regions[0];
+    const lz_attr *stated = lz_attr_find(v->node, LZ_A_SCAN_SIZE);
+    int64_t length = stated ? stated->integer : LZ_DYNAMIC;
+    for (int i = 0; i < body->n_args; i++) {
+        lz_type x = lz_operand_type(v, i);
+        lz_sizes slice;
+        lz_sizes_from(&slice, x,
+                      i < inputs ? UINT64_C(1) << lz_check_axis(v, "dimension", dimension, x.rank)
+                                 : 0);
+        lz_type wanted = lz_tensor_type(x.dtype, slice.rank, slice.at);
+        REQUIRE(v, lz_type_compatible(body->args[i].type, wanted),
+                "argument %d of the region must be %s, but is %s", i, TYPE(wanted),
+                TYPE(body->args[i].type));
+        if (i >= inputs)
+            continue;
+        REQUIRE(v, lz_sizes_agree(length, x.dims[dimension]),
+                "%s must have size %s along the scanned axis", TYPE(x), NUMBER(length));
+        length = lz_known_size(length, x.dims[dimension]);
+    }
+    return length;
+}
+
+/* The region returns a slice of each output and then the carries. */
+void lz_infer_chlo_scan(lz_verifier *v)
+{
+    const lz_region *body = v->node->regions[0];
+    lz_ints groups = INTS_ATTR(v, SEGMENTS);
+    int n = v->node->n_in;
+    REQUIRE(v,
+            groups.n == 2 && groups.at[0] >= 0 && groups.at[0] <= n &&
+                groups.at[1] == n - groups.at[0],
+            "operandSegmentSizes %s must divide %d operands in two", LIST(groups), n);
+    int inputs = (int)groups.at[0], outputs = (int)lz_greatest(body->n_results - (n - inputs), 0);
+    check_region_arity(v, body, n, outputs + n - inputs);
+    int64_t dimension = INT_ATTR(v, DIMENSION), length = check_scanned(v, inputs, dimension);
+
+    lz_yield_count(v, body->n_results);
+    for (int i = 0; i < outputs; i++) {
+        lz_type slice = body->results[i]->type;
+        REQUIRE_TYPE(v, slice.kind == LZ_TYPE_TENSOR, "%s is not a tensor", TYPE(slice));
+        int axis = lz_check_axis(v, "dimension", dimension, slice.rank + 1);
+        lz_sizes sizes;
+        sizes.rank = 0;
+        for (int d = 0; d <= slice.rank; d++)
+            lz_sizes_add(v, &sizes, d == axis ? length : slice.dims[d - (d > axis)]);
+        lz_yield_at(v, i, lz_tensor_type(slice.dtype, sizes.rank, sizes.at));
+    }
+    for (int i = outputs; i < body->n_results; i++) {
+        lz_type first = lz_operand_type(v, inputs + i - outputs), next = body->results[i]->type;
+        REQUIRE(v, lz_type_compatible(first, next),
+                "a carry starts as %s, but the region returns %s", TYPE(first), TYPE(next));
+        lz_yield_at(v, i, next);
+    }
 }
 
 /* Windows */

@@ -67,13 +67,7 @@ static uint64_t narrow(lz_dtype dtype, uint64_t bits)
     double value = lz_float_decode(LZ_F64, bits);
     if (dtype == LZ_F8E8M0FNU && value == 0) /* it has no zero; MLIR gives the least value */
         return 0;
-    if (dtype != LZ_F32 || fabs(value) < 0x1p-126) /* the caller's mode may flush subnormals */
-        return lz_float_encode(dtype, value);
-    union {
-        float value;
-        uint32_t bits;
-    } single = {(float)value};
-    return single.bits;
+    return lz_float_encode(dtype, value);
 }
 
 /* Rounding twice errs only where the double lands halfway between two narrower values. Then the

@@ -210,6 +210,7 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     switch (spelling->form) {
     case LZ_FORM_I64:
     case LZ_FORM_I32: attr.integer = lz_scan_integer(s); break;
+    case LZ_FORM_U64: attr.integer = (int64_t)lz_scan_literal(s, LZ_U64); break;
     case LZ_FORM_BOOL: attr.integer = (int64_t)lz_scan_literal(s, LZ_BOOL); break;
     case LZ_FORM_UNIT:
         attr.integer = lz_accept_token(s, "unit") || lz_accept_token(s, "true") ||

@@ -13,12 +13,9 @@ static const struct {
 
 static _Noreturn void refuse_op(const lz_parser *p, lz_location at, lz_word name)
 {
-    static const char *const refused[] = {"stablehlo.infeed",
-                                          "stablehlo.outfeed",
+    static const char *const refused[] = {"stablehlo.infeed", "stablehlo.outfeed",
                                           "stablehlo.uniform_quantize",
-                                          "stablehlo.uniform_dequantize",
-                                          "chlo.ragged_dot",
-                                          "chlo.scan"};
+                                          "stablehlo.uniform_dequantize"};
     for (int i = 0; i < LZ_COUNT_OF(refused); i++)
         if (lz_word_is(name, refused[i]))
             lz_throw_at(p->b.module, at, LZ_ERR_UNSUPPORTED, "%s is not supported", refused[i]);
@@ -72,6 +69,14 @@ void lz_parse_argument(lz_parser *p)
     lz_skip_location(p);
 }
 
+int lz_parse_operand_list(lz_parser *p)
+{
+    int count = 0;
+    for (; lz_has_item(&p->s, "()", count); count++)
+        LZ_PUSH(&p->scratch, p->op->in, lz_parse_use(p));
+    return count;
+}
+
 /* The custom form */
 
 /* A comma that no value follows belongs to the next step. */
@@ -120,8 +125,7 @@ static void parse_generic(lz_parser *p)
 {
     lz_scanner *s = &p->s;
     lz_draft *op = p->op;
-    for (int i = 0; lz_has_item(s, "()", i); i++)
-        LZ_PUSH(&p->scratch, op->in, lz_parse_use(p));
+    lz_parse_operand_list(p);
     if (lz_accept(s, '<')) {
         lz_parse_dictionary(p);
         lz_expect(s, '>');

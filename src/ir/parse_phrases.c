@@ -203,6 +203,11 @@ static void parse_window(lz_parser *p)
 
 /* Regions */
 
+static void parse_region(lz_parser *p)
+{
+    LZ_PUSH(&p->scratch, p->op->regions, lz_parse_region(p));
+}
+
 /* Turns a0 b0 a1 b1 ... into a0 a1 ... b0 b1 ... */
 static void *unzipped(lz_parser *p, const void *items, int count, size_t size)
 {
@@ -267,7 +272,16 @@ static void parse_reducer(lz_parser *p)
     } while (*p->s.at == '(');
     UNZIP(p, op->arguments);
     UNZIP(p, op->argument_types);
-    LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
+    parse_region(p);
+}
+
+static void parse_carries(lz_parser *p)
+{
+    int64_t *counts = LZ_NEW(&p->scratch, int64_t, 2);
+    counts[0] = lz_parse_operand_list(p);
+    lz_expect_token(&p->s, "inits");
+    counts[1] = lz_parse_operand_list(p);
+    lz_draft_attr(p, (lz_attr){LZ_A_SEGMENTS, .ints = {2, counts}});
 }
 
 static void parse_loop(lz_parser *p)
@@ -283,9 +297,9 @@ static void parse_loop(lz_parser *p)
     if (lz_accept_token(&p->s, "attributes"))
         lz_parse_dictionary(p);
     lz_expect_token(&p->s, "cond");
-    LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
+    parse_region(p);
     lz_expect_token(&p->s, "do");
-    LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
+    parse_region(p);
 }
 
 void lz_parse_phrase(lz_parser *p, lz_phrase phrase)

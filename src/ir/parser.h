@@ -97,6 +97,8 @@ void lz_parse_phrase(lz_parser *p, lz_phrase phrase);
 
 void lz_draft_reset(lz_parser *p);
 const lz_syntax *lz_parse_op_name(lz_parser *p);
+/* Adds the operands in parentheses, and returns how many there are. */
+int lz_parse_operand_list(lz_parser *p);
 /* Adds `%name: type` to the next region's arguments. */
 void lz_parse_argument(lz_parser *p);
 /* Its arguments are those in the draft, or else those after its label. */

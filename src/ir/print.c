@@ -11,7 +11,7 @@ void lz_print_value(lz_printer *p, const lz_value *value)
         lz_text_format(p->out, "#%d", value->index);
 }
 
-static void print_values(lz_printer *p, int count, lz_value *const *values)
+void lz_print_values(lz_printer *p, int count, lz_value *const *values)
 {
     for (int i = 0; i < count; i++) {
         lz_text_put(p->out, i ? ", " : "");
@@ -60,7 +60,7 @@ static void print_body(lz_printer *p, const lz_region *region, const char *termi
         print_node(p, node);
     lz_print_new_line(p);
     lz_text_format(p->out, "%s%s", terminator, region->n_results ? " " : "");
-    print_values(p, region->n_results, region->results);
+    lz_print_values(p, region->n_results, region->results);
     lz_text_put(p->out, region->n_results ? " : " : "");
     lz_print_value_types(p->out, region->n_results, region->results);
     p->depth--;
@@ -74,6 +74,18 @@ void lz_print_block(lz_printer *p, const lz_region *region)
     print_body(p, region, "stablehlo.return");
 }
 
+void lz_print_region(lz_printer *p, const lz_region *region)
+{
+    lz_text_put(p->out, "{");
+    if (region->n_args) {
+        lz_print_new_line(p);
+        lz_text_put(p->out, "^bb0");
+        print_arguments(p, region);
+        lz_text_put(p->out, ":");
+    }
+    print_body(p, region, "stablehlo.return");
+}
+
 /* Ops */
 
 static void print_generic(lz_printing *op, const lz_syntax *syntax)
@@ -81,17 +93,11 @@ static void print_generic(lz_printing *op, const lz_syntax *syntax)
     lz_printer *p = op->printer;
     const lz_node *node = op->node;
     lz_text_format(p->out, "\"%s\"(", lz_op_name(node->op));
-    print_values(p, node->n_in, node->in);
+    lz_print_values(p, node->n_in, node->in);
     lz_text_put(p->out, ")");
     for (int i = 0; i < node->n_regions; i++) {
-        lz_text_put(p->out, i ? ", {" : " ({");
-        if (node->regions[i]->n_args) {
-            lz_print_new_line(p);
-            lz_text_put(p->out, "^bb0");
-            print_arguments(p, node->regions[i]);
-            lz_text_put(p->out, ":");
-        }
-        print_body(p, node->regions[i], "stablehlo.return");
+        lz_text_put(p->out, i ? ", " : " (");
+        lz_print_region(p, node->regions[i]);
     }
     lz_text_put(p->out, node->n_regions ? ")" : "");
     lz_print_dictionary(op, syntax);
@@ -101,7 +107,8 @@ static void print_generic(lz_printing *op, const lz_syntax *syntax)
 static bool has_optional_part(const lz_node *node, const lz_step *optional)
 {
     for (int i = 1; i <= optional->length; i++)
-        if (optional[i].kind == LZ_STEP_ATTRIBUTE && lz_has_spelling(node, optional[i].spelling))
+        if (optional[i].kind == LZ_STEP_DICTIONARY ||
+            (optional[i].kind == LZ_STEP_ATTRIBUTE && lz_has_spelling(node, optional[i].spelling)))
             return true;
     return false;
 }
@@ -121,7 +128,7 @@ static void print_custom(lz_printing *op, const lz_syntax *syntax)
         case LZ_STEP_TOKEN: lz_text_format(op->out, "%s%s", space, step->token); break;
         case LZ_STEP_OPERANDS:
             lz_text_put(op->out, node->n_in ? space : "");
-            print_values(op->printer, node->n_in, node->in);
+            lz_print_values(op->printer, node->n_in, node->in);
             break;
         case LZ_STEP_ATTRIBUTE:
             lz_text_put(op->out, space);

@@ -222,6 +222,7 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     switch (spelling->form) {
     case LZ_FORM_I64: print_number(out, LZ_I64, attr->integer, is_short); break;
     case LZ_FORM_I32: print_number(out, LZ_I32, attr->integer, is_short); break;
+    case LZ_FORM_U64: print_number(out, LZ_U64, attr->integer, is_short); break;
     case LZ_FORM_BOOL: lz_print_literal(out, LZ_BOOL, attr->integer); break;
     case LZ_FORM_UNIT: lz_text_put(out, "unit"); break;
     case LZ_FORM_F32:

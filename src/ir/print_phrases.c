@@ -194,6 +194,22 @@ static void print_reducer(lz_printing *op)
     lz_print_block(op->printer, region);
 }
 
+static void print_carries(lz_printing *op)
+{
+    int inputs = (int)take_ints(op, LZ_A_SEGMENTS).at[0];
+    lz_text_put(op->out, "(");
+    lz_print_values(op->printer, inputs, op->node->in);
+    lz_text_put(op->out, ") inits(");
+    lz_print_values(op->printer, op->node->n_in - inputs, op->node->in + inputs);
+    lz_text_put(op->out, ")");
+}
+
+static void print_region(lz_printing *op)
+{
+    lz_text_put(op->out, " ");
+    lz_print_region(op->printer, op->node->regions[0]);
+}
+
 static void print_loop(lz_printing *op)
 {
     lz_printer *p = op->printer;

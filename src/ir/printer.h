@@ -43,11 +43,14 @@ void lz_print_phrase(lz_printing *op, lz_phrase phrase);
 /* print.c */
 
 void lz_print_value(lz_printer *p, const lz_value *value);
+void lz_print_values(lz_printer *p, int count, lz_value *const *values);
 void lz_print_value_types(lz_text *out, int count, lz_value *const *values);
 void lz_print_new_line(lz_printer *p);
 /* Gives an argument the next name, and prints it with its type. */
 void lz_print_argument(lz_printer *p, const lz_value *argument);
 /* In braces, for a region whose arguments are already named. */
 void lz_print_block(lz_printer *p, const lz_region *region);
+/* In braces, after a label with its arguments. */
+void lz_print_region(lz_printer *p, const lz_region *region);
 
 #endif

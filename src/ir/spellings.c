@@ -8,6 +8,12 @@
     .form = LZ_FORM_FIELDS, .prefix = prefix_, .fields = (const lz_spelling[]){__VA_ARGS__, {0}}
 
 #define DIRECTIONS "EQ", "NE", "GE", "GT", "LE", "LT"
+#define PRECISIONS "DEFAULT", "HIGH", "HIGHEST"
+#define DOT_FIELDS \
+    {"lhs_batching_dimensions", IS(LHS_BATCHING, INTS)}, \
+    {"rhs_batching_dimensions", IS(RHS_BATCHING, INTS)}, \
+    {"lhs_contracting_dimensions", IS(LHS_CONTRACTING, INTS)}, \
+    {"rhs_contracting_dimensions", IS(RHS_CONTRACTING, INTS)}
 #define COMPARE_TYPES "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"
 
 const lz_spelling lz_spellings[] = {
@@ -43,13 +49,8 @@ const lz_spelling lz_spellings[] = {
     {"descending", IS(DESCENDING, BOOL)},
     {"reverse", IS(REVERSE, BOOL)},
 
-    {"dot_dimension_numbers", FIELDS("#stablehlo.dot",
-        {"lhs_batching_dimensions", IS(LHS_BATCHING, INTS)},
-        {"rhs_batching_dimensions", IS(RHS_BATCHING, INTS)},
-        {"lhs_contracting_dimensions", IS(LHS_CONTRACTING, INTS)},
-        {"rhs_contracting_dimensions", IS(RHS_CONTRACTING, INTS)})},
-    {"precision_config", IS(PRECISION, ENUMS),
-     WORDS("#stablehlo<precision ", "DEFAULT", "HIGH", "HIGHEST")},
+    {"dot_dimension_numbers", FIELDS("#stablehlo.dot", DOT_FIELDS)},
+    {"precision_config", IS(PRECISION, ENUMS), WORDS("#stablehlo<precision ", PRECISIONS)},
     {"algorithm", FIELDS("#stablehlo.dot_algorithm",
         {"lhs_precision_type", IS(LHS_PRECISION_TYPE, TEXT)},
         {"rhs_precision_type", IS(RHS_PRECISION_TYPE, TEXT)},
@@ -139,10 +140,19 @@ const lz_spelling lz_spellings[] = {
      WORDS("#chlo<comparison_direction ", DIRECTIONS)},
     {"compare_type", IS(COMPARE_TYPE, ENUM), .alias = "chlo_compare_type",
      WORDS("#chlo<comparison_type ", COMPARE_TYPES)},
+    {"precision_config", IS(PRECISION, ENUMS), .alias = "chlo_precision",
+     WORDS("#chlo<precision ", PRECISIONS)},
+    {"ragged_dot_dimension_numbers", FIELDS("#chlo.ragged_dot", DOT_FIELDS,
+        {"lhs_ragged_dimensions", IS(LHS_RAGGED, INTS)},
+        {"rhs_group_dimensions", IS(RHS_GROUP, INTS)})},
+    {"operandSegmentSizes", IS(SEGMENTS, INTS), .alias = "segments"},
+    {"scan_dim_size", IS(SCAN_SIZE, I64)},
+    {"is_reverse", IS(REVERSE, BOOL)},
+    {"is_associative", IS(IS_ASSOCIATIVE, BOOL)},
 
     {"tolerance", IS(TOLERANCE, F64)},
-    {"min_ulp_difference", IS(MIN_ULP, I64)},
-    {"max_ulp_difference", IS(MAX_ULP, I64)},
+    {"min_ulp_difference", IS(MIN_ULP, U64)},
+    {"max_ulp_difference", IS(MAX_ULP, U64)},
     {0},
 };
 

@@ -99,7 +99,9 @@ const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *templa
             continue;
         }
         lz_step step = read_step(arena, syntax, &at, optional < 0);
-        step.spaced = spaced;
+        /* The space before an optional part is printed with it, unless it begins with a comma. */
+        step.spaced =
+            spaced || (optional >= 0 && optional == syntax->steps.n - 1 && *step.token != ',');
         if (step.kind == LZ_STEP_OPTIONAL)
             optional = syntax->steps.n;
         LZ_PUSH(arena, syntax->steps, step);

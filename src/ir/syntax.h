@@ -18,6 +18,7 @@
 typedef enum lz_form {
     LZ_FORM_I64,    /* 1 : i64                                   1            */
     LZ_FORM_I32,    /* 1 : i32                                   1            */
+    LZ_FORM_U64,    /* 1 : ui64, kept as its bits                1            */
     LZ_FORM_BOOL,   /* true                                                   */
     LZ_FORM_UNIT,   /* a name without a value                                 */
     LZ_FORM_F32,    /* 0.5 : f32                                 0.5          */
@@ -68,6 +69,8 @@ extern const lz_spelling lz_spellings[], lz_window_spellings[];
     X(window)   /* {stride = [2], pad = [[1, 1]]}                                     */           \
     X(inits)    /* (%x init: %zero) applies stablehlo.add                             */           \
     X(reducer)  /* reducer(%a: T, %b: T) {...}, unless the op applies another         */           \
+    X(carries)  /* (%x, %y) inits(%zero)                                              */           \
+    X(region)   /* {^bb0(%a: T): ...}                                                 */           \
     X(loop)     /* (%i = %zero) : T cond {...} do {...}                               */
 
 typedef enum lz_phrase {

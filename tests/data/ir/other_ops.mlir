@@ -1,0 +1,38 @@
+// The ops and types that JAX does not know.
+
+func.func @assertions(%x: tensor<2x3xf32>) {
+  check.expect_eq %x, %x : tensor<2x3xf32>
+  check.expect_eq_const %x, dense<1.0> : tensor<2x3xf32>
+  check.expect_almost_eq %x, %x, tolerance = 0.5 : tensor<2x3xf32>
+  check.expect_almost_eq_const %x, dense<1.0> : tensor<2x3xf32> {tolerance = 0.25 : f64}
+  check.expect_close %x, %x, max_ulp_difference = 18446744073709551615, min_ulp_difference = 2 : tensor<2x3xf32>, tensor<2x3xf32>
+  return
+}
+
+func.func @lazuli(%x: tensor<2x3xf32>, %s: tensor<f32>) {
+  %1 = lazuli.view %x, strides = [-1, 0], offset = 5 : (tensor<2x3xf32>) -> tensor<6x2xf32>
+  %2 = lazuli.copy %x : tensor<2x3xf32>
+  %3 = "lazuli.scan"(%x, %s) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %sum = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %sum : tensor<f32>
+  }) {dimension = 1 : i64, reverse = true} : (tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xf32>
+  %4 = lazuli.argsort %x, k = 1 {descending = true} : (tensor<2x3xf32>) -> tensor<2x1xi32>
+  %5 = "lazuli.argsort_by"(%x) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    stablehlo.return %less : tensor<i1>
+  }) : (tensor<2x3xf32>) -> tensor<2x3xi32>
+  return
+}
+
+func.func @recent(%x: tensor<2x3xf32>, %root: tensor<1xi32>, %any: tensor<*xf32>) {
+  %1 = "stablehlo.collective_reduce"(%x, %root) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %sum = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %sum : tensor<f32>
+  }) {has_dynamic_root, replica_groups = dense<[[0, 2], [1, 3]]> : tensor<2x2xi64>} : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2x3xf32>
+  %2 = stablehlo.add %any, %x : (tensor<*xf32>, tensor<2x3xf32>) -> tensor<*xf32>
+  %3 = stablehlo.slice %any [0:1] : (tensor<*xf32>) -> tensor<1xf32>
+  return
+}
