@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "routines/effort.h"
 #include "runtime/threads.h"
@@ -33,7 +34,7 @@ typedef struct copy {
     const lz_micro *micro;
     const char *from;
     char *to;
-    lz_walk from_rows, to_rows, from_columns;
+    lz_walk from_rows, to_rows, from_columns, to_columns;
     int64_t rows, columns, column_parts;
 } copy;
 
@@ -58,6 +59,23 @@ static void copy_part(void *context, int64_t index, int worker)
     c->micro->transfer(&t);
 }
 
+/* For a destination that is dense along no axis. The last axis is the columns. */
+static void scatter_row(void *context, int64_t row, int worker)
+{
+    (void)worker;
+    const copy *c = context;
+    const char *from = c->from + lz_walk_offset(&c->from_rows, row);
+    char *to = c->to + lz_walk_offset(&c->to_rows, row);
+    int64_t from_step = lz_walk_step(&c->from_columns), to_step = lz_walk_step(&c->to_columns);
+    bool wide = c->micro->size == 8;
+    for (int64_t i = c->columns; i > 0; i--, from += from_step, to += to_step) {
+        if (wide)
+            memcpy(to, from, 8);
+        else
+            memcpy(to, from, 4);
+    }
+}
+
 void lz_box_copy(const lz_box *box, const lz_micro *micro, int threads, const char *from, char *to)
 {
     /* If the source is dense along another axis than the destination, that one goes last among the
@@ -69,10 +87,11 @@ void lz_box_copy(const lz_box *box, const lz_micro *micro, int threads, const ch
     int split = box->n;
     for (int64_t dense = 1; split - 1 > across && box->at[split - 1].to_stride == dense;)
         dense *= box->at[--split].size;
+    bool scatters = split == box->n && split > 0;
+    split -= scatters;
 
     copy c = {.micro = micro, .from = from, .to = to};
-    lz_walk to_columns = {0};
-    lz_box_walks(box, split, box->n, micro->size, &c.from_columns, &to_columns);
+    lz_box_walks(box, split, box->n, micro->size, &c.from_columns, &c.to_columns);
     for (int i = 0; i < split; i++)
         if (i != across)
             lz_box_walks(box, i, i + 1, micro->size, &c.from_rows, &c.to_rows);
@@ -82,6 +101,9 @@ void lz_box_copy(const lz_box *box, const lz_micro *micro, int threads, const ch
     c.rows = lz_walk_length(&c.from_rows);
     c.columns = lz_walk_length(&c.from_columns);
     c.column_parts = lz_divide_up(c.columns, LZ_MAX_OFFSETS);
-    lz_parallel(lz_threads_worth(threads, (double)(c.rows * c.columns) / 2),
-                lz_divide_up(c.rows, TASK_ROWS) * c.column_parts, copy_part, &c);
+    threads = lz_threads_worth(threads, (double)(c.rows * c.columns) / 2);
+    if (scatters)
+        lz_parallel(threads, c.rows, scatter_row, &c);
+    else
+        lz_parallel(threads, lz_divide_up(c.rows, TASK_ROWS) * c.column_parts, copy_part, &c);
 }

@@ -3,8 +3,7 @@
 #define LZ_ROUTINES_EFFORT_H
 
 #include "base/integers.h"
-
-enum { LZ_CACHE_LINE = 64 };
+#include "routines/micro/micro.h"
 
 /* How many of the threads pay for a job of roughly that many cycles. Handing over costs a fraction
    of a microsecond, but the operands and results have to move between caches too. */

@@ -17,10 +17,11 @@
 typedef uint64_t item;
 
 enum {
-    FEW_ITEMS = 96,    /* up to here, comparing every pair is fastest */
+    FEW_ITEMS = 320,   /* up to here, comparing every pair is fastest */
     MANY_ITEMS = 2048, /* from here, wide digits repay their larger tables */
     MAX_DIGIT_BITS = 11,
     SCAN_BYTES = 128, /* keys that selection rejects together */
+    SCAN_AHEAD = 2048,
 };
 
 typedef uint32_t digit_counts[1 << MAX_DIGIT_BITS];
@@ -60,51 +61,84 @@ INLINE uint64_t rank_at(const row *r, int64_t position)
 typedef int32_t lanes32 __attribute__((vector_size(32)));
 typedef int64_t lanes64 __attribute__((vector_size(32)));
 
-/* An item's place is the number of smaller ones. No branch depends on the data. */
-INLINE void place_by_counting(item *items, int64_t count)
+/* An item's place is the number of smaller ones. No branch depends on the data. A comparison gives
+   -1 in the lanes where it holds. */
+INLINE void place_by_counting(item *items, item *spare, int count)
 {
-    int64_t values[FEW_ITEMS + 8]; /* signed, as vector comparisons are */
-    for (int64_t i = 0; i < count; i++)
-        values[i] = (int64_t)items[i] ^ INT64_MIN;
-    memset(values + count, 0, 8 * sizeof *values);
-    for (int64_t i = 0; i < count; i += 8) {
-        lanes64 low, high, places[2] = {{0}};
-        memcpy(&low, values + i, sizeof low);
-        memcpy(&high, values + i + 4, sizeof high);
-        for (int64_t j = 0; j < count; j++) {
-            places[0] -= low > values[j];
-            places[1] -= high > values[j];
-        }
-        int64_t place[8];
-        memcpy(place, places, sizeof place);
-        for (int64_t j = 0; j < lz_least(8, count - i); j++)
-            items[place[j]] = values[i + j] ^ INT64_MIN;
+    int32_t ranks[FEW_ITEMS + 8]; /* signed, as vector comparisons are */
+    for (int i = 0; i < count; i++) {
+        spare[i] = items[i];
+        ranks[i] = (int32_t)(items[i] >> 32) ^ INT32_MIN;
+    }
+    memset(ranks + count, 0, 8 * sizeof *ranks);
+
+    for (int first = 0; first < count; first += 8) {
+        int end = (int)lz_least(first + 8, count);
+        lanes32 mine, index = (lanes32){0, 1, 2, 3, 4, 5, 6, 7} + first;
+        lanes32 places = (lanes32){0} + first;
+        memcpy(&mine, ranks + first, sizeof mine);
+#pragma GCC unroll 8
+        for (int j = 0; j < first; j++)
+            places += mine < ranks[j];
+        for (int j = first; j < end; j++)
+            places -= (mine > ranks[j]) | ((mine == ranks[j]) & (index > j));
+#pragma GCC unroll 4
+        for (int j = end; j < count; j++)
+            places -= mine > ranks[j];
+        for (int i = first; i < end; i++)
+            items[places[i - first]] = spare[i];
     }
 }
 
-/* Skips whole groups of keys that have no rank below the bound, and returns where it stopped. */
-INLINE int64_t skip_ranks(const row *r, int64_t position, int64_t end, uint64_t bound, bool wide)
+/* A bit for each key of a group, set if its rank is below the bound. */
+INLINE uint32_t group_below(const row *r, int64_t position, uint64_t bound, bool wide)
 {
-    int64_t size = wide ? 8 : 4;
-    uint64_t sign = UINT64_C(1) << (8 * size - 1), flip = r->flip ^ sign;
-    for (; position + SCAN_BYTES / size <= end; position += SCAN_BYTES / size) {
-        lanes64 below = {0};
+    uint64_t sign = wide ? INT64_MIN : 1U << 31, flip = r->flip ^ sign;
+    lanes32 bits = {0};
 #pragma GCC unroll 4
-        for (int i = 0; i < SCAN_BYTES; i += sizeof below) {
-            lanes64 x;
-            memcpy(&x, r->keys + position * size + i, sizeof x);
-            lanes32 y = (lanes32)x;
-            if (wide)
-                below |= (x ^ (int64_t)flip ^ ((x < 0) & (int64_t)r->negative_flip)) <
-                         (int64_t)(bound ^ sign);
-            else
-                below |= (lanes64)((y ^ (int32_t)flip ^ ((y >> 31) & (int32_t)r->negative_flip)) <
-                                   (int32_t)(bound ^ sign));
+    for (int i = 0; i < SCAN_BYTES / (int)sizeof bits; i++) {
+        lanes32 x;
+        memcpy(&x, r->keys + position * (wide ? 8 : 4) + i * sizeof x, sizeof x);
+        lanes64 y = (lanes64)x;
+        if (wide) {
+            y ^= (int64_t)flip ^ ((y < 0) & (int64_t)r->negative_flip);
+            bits |= (lanes32)((y < (int64_t)(bound ^ sign)) & (lanes64){1, 2, 4, 8} << 4 * i);
+        } else {
+            x ^= (int32_t)flip ^ ((x >> 31) & (int32_t)r->negative_flip);
+            bits |= (x < (int32_t)(bound ^ sign)) & (lanes32){1, 2, 4, 8, 16, 32, 64, 128} << 8 * i;
         }
-        if (below[0] | below[1] | below[2] | below[3])
-            break;
     }
-    return position;
+    lanes64 pairs = (lanes64)bits;
+    pairs |= (lanes64){pairs[2], pairs[3], pairs[0], pairs[1]};
+    uint64_t pair = pairs[0] | pairs[1];
+    return (uint32_t)(pair | pair >> 32);
+}
+
+/* Gathering the positions of a row whose ranks are below a bound. */
+typedef struct sieve {
+    row row;
+    uint64_t bound;
+    int64_t position, length;
+    item *items;
+    int64_t count, room;
+} sieve;
+
+/* Until the row ends, or another group might not fit. */
+INLINE void sift(sieve *state, bool wide)
+{
+    sieve s = *state; /* a copy, which no store can alias */
+    int64_t size = wide ? 8 : 4, group = SCAN_BYTES / size;
+    for (; s.count + group <= s.room && s.position + group <= s.length; s.position += group) {
+        __builtin_prefetch(s.row.keys + s.position * size + SCAN_AHEAD);
+        __builtin_prefetch(s.row.keys + s.position * size + SCAN_AHEAD + LZ_CACHE_LINE);
+        for (uint32_t bits = group_below(&s.row, s.position, s.bound, wide); bits; bits &= bits - 1)
+            s.items[s.count++] = s.position + __builtin_ctz(bits);
+    }
+    if (s.count + group <= s.room)
+        for (; s.position < s.length; s.position++)
+            if (rank_at(&s.row, s.position) < s.bound)
+                s.items[s.count++] = s.position;
+    *state = s;
 }
 
 #if defined(__x86_64__)
@@ -113,15 +147,17 @@ INLINE int64_t skip_ranks(const row *r, int64_t position, int64_t end, uint64_t 
 #define AVX2
 #endif
 
-static AVX2 void place_by_counting_avx2(item *items, int64_t count)
+static AVX2 void place_by_counting_avx2(item *items, item *spare, int count)
 {
-    place_by_counting(items, count);
+    place_by_counting(items, spare, count);
 }
 
-static AVX2 int64_t skip_ranks_avx2(const row *r, int64_t position, int64_t end, uint64_t bound)
+static AVX2 void sift_avx2(sieve *state)
 {
-    return r->wide ? skip_ranks(r, position, end, bound, true)
-                   : skip_ranks(r, position, end, bound, false);
+    if (state->row.wide)
+        sift(state, true);
+    else
+        sift(state, false);
 }
 
 /* Sorting */
@@ -209,12 +245,12 @@ static void sort_by_bits(const sorter *s, const row *source, item *items, int64_
     }
     if (differing >> 32 == 0)
         return;
-    if (count > FEW_ITEMS)
+    if (count > (s->has_avx2 ? FEW_ITEMS : FEW_ITEMS / 8))
         radix_sort(s, items, count, differing >> 32);
     else if (s->has_avx2)
-        place_by_counting_avx2(items, count);
+        place_by_counting_avx2(items, s->spare, (int)count);
     else
-        place_by_counting(items, count);
+        place_by_counting(items, s->spare, (int)count);
 }
 
 /* Only the items' positions matter on entry. Those of equal keys must be in order. */
@@ -243,19 +279,15 @@ static void select_items(const sorter *s, const row *r, int64_t length, int64_t 
         s->items[i] = i;
     sort_items(s, r, room);
 
-    int64_t group = SCAN_BYTES / (r->wide ? 8 : 4);
-    for (int64_t position = room; position < length;) {
-        uint64_t bound = rank_at(r, (uint32_t)s->items[k - 1]);
-        int64_t count = k;
-        while (position < length && count + group <= room) {
-            position = s->has_avx2 ? skip_ranks_avx2(r, position, length, bound)
-                                   : skip_ranks(r, position, length, bound, r->wide);
-            for (int64_t end = lz_least(position + group, length); position < end; position++) {
-                s->items[count] = position;
-                count += rank_at(r, position) < bound;
-            }
-        }
-        sort_items(s, r, count);
+    sieve rest = {.row = *r, .position = room, .length = length, .items = s->items, .room = room};
+    while (rest.position < length) {
+        rest.bound = rank_at(r, (uint32_t)s->items[k - 1]);
+        rest.count = k;
+        if (s->has_avx2)
+            sift_avx2(&rest);
+        else
+            sift(&rest, r->wide);
+        sort_items(s, r, rest.count);
     }
 }
 

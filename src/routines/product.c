@@ -13,12 +13,14 @@
 
 enum {
     PACKED_BYTES = 256 << 10, /* of b: half of a small second-level cache */
+    STREAM_BYTES = 64 << 10,  /* of c, which stays in cache while b streams past */
     DEPTH_BLOCK = 256,
-    STRIP_ROWS = 48, /* rows of a that are packed, and of c that are finished, together */
-    SKINNY_ROWS = 16,
-    STREAMS = 16,            /* rows of b that the processor can prefetch at once */
-    STREAM_BYTES = 16 << 10, /* of c, which must stay in the first-level cache meanwhile */
     DOT_DEPTH_BLOCK = 4096,
+    STRIP_ROWS = 48, /* rows of a that are packed, and of c that are finished, together */
+    /* The most rows for which b is not packed. */
+    DOT_ROWS = 16,
+    SKINNY_ROWS = 24,
+    NARROW_ROWS = 64,
     MAX_SLICES = 32,
     MAX_SLICED_OUTPUTS = 32 << 10,
 };
@@ -36,6 +38,7 @@ typedef struct cut {
 
 typedef struct plan {
     method method;
+    lz_b_access b_access;
     bool packs_a;
     int threads;
     int64_t batches, depth_block;
@@ -64,10 +67,11 @@ static method choose_method(const lz_product *p, int64_t rows, int64_t columns, 
 {
     const lz_micro *micro = p->micro;
     bool narrow = columns <= 4 * micro->panel;
-    if (!p->columnwise && rows <= SKINNY_ROWS && depth >= micro->panel &&
+    if (!p->columnwise && rows <= DOT_ROWS && depth >= micro->panel &&
         lz_walk_is_dense(&p->a_depth, micro->size) && lz_walk_is_dense(&p->b_depth, micro->size))
         return DOTS;
-    if (rows <= (narrow ? 4 : 1) * SKINNY_ROWS && lz_walk_is_dense(&p->b_columns, micro->size))
+    if (rows <= (narrow ? NARROW_ROWS : SKINNY_ROWS) &&
+        lz_walk_is_dense(&p->b_columns, micro->size))
         return IN_PLACE;
     return PACKED;
 }
@@ -84,7 +88,7 @@ static cut slice_depth(const plan *plan, int64_t rows, int64_t columns, int64_t 
     int64_t slices = 1;
     while (slices < MAX_SLICES && 2 * slices * shortest <= depth)
         slices *= 2;
-    return cut_into(depth, slices, STREAMS);
+    return cut_into(depth, slices, 16);
 }
 
 static int64_t count_tasks(const plan *plan)
@@ -98,7 +102,8 @@ static void cut_for_threads(plan *plan, int64_t tile_rows)
     for (int64_t tasks; (tasks = count_tasks(plan)) < 8 * plan->threads;) {
         cut *rows = &plan->rows, *columns = &plan->columns;
         bool balanced = tasks % plan->threads == 0 || tasks >= 4 * plan->threads;
-        if (balanced && rows->size <= 512 && (columns->size <= 256 || plan->method == IN_PLACE))
+        if (balanced && rows->size <= 512 &&
+            (columns->size <= (plan->packs_a ? 256 : 128) || plan->method == IN_PLACE))
             return;
         bool by_rows = rows->size > 2 * columns->size || columns->size <= LZ_TILE_COLUMNS;
         cut *chosen = by_rows ? rows : columns;
@@ -111,14 +116,28 @@ static void cut_for_threads(plan *plan, int64_t tile_rows)
     }
 }
 
+/* A wide b that comes from memory is read in a few long streams at a time, which is what the
+   processor can prefetch. With more rows to multiply, longer blocks repay a slower stream. */
+static int64_t count_streams(int64_t rows)
+{
+    return rows == 1 ? 8 : rows <= 6 ? 16 : 32;
+}
+
 static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64_t columns)
 {
     int64_t depth_limit = DEPTH_BLOCK, column_limit = LZ_MAX_OFFSETS;
+    bool is_large =
+        columns > 4 * micro->panel && plan->slices.length > PACKED_BYTES / micro->size / columns;
+    if (plan->method == PACKED) {
+        plan->b_access = LZ_B_PACKED;
+    } else if (is_large && rows > (plan->method == DOTS ? 2 : 1)) {
+        plan->b_access = LZ_B_STREAMED;
+    }
     if (plan->method == DOTS) {
         depth_limit = DOT_DEPTH_BLOCK;
-    } else if (plan->method == IN_PLACE && columns > 4 * micro->panel) {
-        depth_limit = STREAMS;
-        column_limit = STREAM_BYTES / micro->size / rows;
+    } else if (plan->method == IN_PLACE && is_large) {
+        depth_limit = count_streams(rows);
+        column_limit = lz_least(STREAM_BYTES / micro->size / rows, 4096);
     }
     plan->depth_block = cut_below(plan->slices.size, depth_limit, 8).size;
     if (plan->method == PACKED)
@@ -156,6 +175,11 @@ static plan make_plan(const lz_product *p)
     plan.slices = slice_depth(&plan, rows, columns, depth);
     choose_blocks(&plan, micro, rows, columns);
 
+    /* A transposed a has a cache line for each step of the depth, and they may share few sets. */
+    plan.packs_a = plan.method == PACKED && !p->columnwise && columns > 2 * micro->panel &&
+                   lz_walk_step(&p->a_rows) == micro->size &&
+                   llabs(lz_walk_step(&p->a_depth)) >= 4 * LZ_CACHE_LINE;
+
     /* A row of a panel takes a cycle for each step of the depth, and loading it a few more. */
     double panels = plan.method == DOTS ? (double)columns / (double)micro->panel
                                         : (double)lz_divide_up(columns, micro->panel);
@@ -163,11 +187,6 @@ static plan make_plan(const lz_product *p)
     plan.threads = lz_threads_worth(p->threads, cycles);
     if (plan.threads > 1)
         cut_for_threads(&plan, micro->rows);
-
-    /* A transposed a has a cache line for each step of the depth, and they may share few sets. */
-    plan.packs_a = plan.method == PACKED && !p->columnwise && columns > 2 * micro->panel &&
-                   lz_walk_step(&p->a_rows) == micro->size &&
-                   llabs(lz_walk_step(&p->a_depth)) >= 4 * LZ_CACHE_LINE;
     lay_out_workspace(&plan, micro);
     return plan;
 }
@@ -284,6 +303,7 @@ static void multiply_depth_block(task *t, range depth)
                       .depth = depth.end - depth.begin,
                       .c = t->c + t->columns.begin * p->micro->size,
                       .c_rows = t->offsets.c_rows,
+                      .b_access = plan->b_access,
                       .accumulate = depth.begin > t->depth.begin};
     if (plan->method != DOTS)
         lz_walk_offsets(&p->a_depth, depth.begin, block.depth, t->offsets.a_depth);

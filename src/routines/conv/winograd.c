@@ -236,7 +236,8 @@ static void convolve_tiles(void *context, int64_t index, int worker)
                       .a_depth = a_depth,
                       .b_depth = b_depth,
                       .c_rows = c_rows,
-                      .b_panel_stride = in * p->micro->panel * size};
+                      .b_panel_stride = in * p->micro->panel * size,
+                      .b_access = LZ_B_PACKED};
 
     for (int64_t i = 0; i < count; i++)
         transform_patch(p, corner_of(p, first + i), patches + a_rows[i]);

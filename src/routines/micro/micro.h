@@ -12,7 +12,14 @@
 #include "lazuli/core.h"
 
 /* The most entries in a table of offsets. */
-enum { LZ_MAX_OFFSETS = 512 };
+enum { LZ_MAX_OFFSETS = 512, LZ_CACHE_LINE = 64 };
+
+/* What a kernel may assume of b. It changes the speed alone. */
+typedef enum lz_b_access {
+    LZ_B_ANYWHERE,
+    LZ_B_PACKED,   /* each row of a panel follows the one before */
+    LZ_B_STREAMED, /* its rows are dense, and come from main memory */
+} lz_b_access;
 
 /* c[i, j] = sum over p of a[i, p] * b[p, j]. The rows of c are dense. The order of a sum depends on
    the kernel and the depth alone, so cutting a block by rows or columns changes no bit. */
@@ -22,6 +29,7 @@ typedef struct lz_block {
     char *c;
     const int64_t *a_rows, *a_depth, *b_depth, *b_columns, *c_rows;
     int64_t b_panel_stride;
+    lz_b_access b_access;
     bool accumulate; /* add the sum to c */
 } lz_block;
 

@@ -1,29 +1,53 @@
 /* Products of blocks. Part of kernels.inc. */
 
-enum { MAX_TILE_VECTORS = 8, DOT_ROWS = 3, DOT_COLUMNS = 4 };
+enum { MAX_TILE_VECTORS = 8, DOT_ROWS = 3, DOT_COLUMNS = 4, STREAM_AHEAD = 3 * LZ_CACHE_LINE };
+
+/* What one copy of the loops is specialised for. The inner loop has no time to spare: one more load
+   in it costs 5%. */
+typedef struct variant {
+    lz_b_access b_access;
+    bool columnwise;
+    bool ragged; /* it makes the last panel, which is not full, instead of the others */
+} variant;
+
+/* Hides how an address was made. Otherwise the compiler keeps its terms apart, adds them again in
+   the inner loop, and runs out of registers. */
+INLINE const char *settled(const char *address)
+{
+    __asm__("" : "+r"(address));
+    return address;
+}
 
 /* A tile of c that is height rows by width vectors, the last of which has last lanes. */
-INLINE void multiply_tile(const lz_block *block, int64_t row, int64_t column, int height, int width,
-                          int last, bool columnwise)
+INLINE void multiply_tile(const lz_block *block, variant v, int64_t row, int64_t column, int height,
+                          int width, int last)
 {
-    const char *a[TILE_ROWS], *b = block->b + in_panels(column, block->b_panel_stride);
-    vector sums[TILE_ROWS][MAX_TILE_VECTORS];
+    int64_t panel_stride = v.b_access == LZ_B_STREAMED ? PANEL * SIZE : block->b_panel_stride;
+    const char *a[TILE_ROWS], *b = settled(block->b + in_panels(column, panel_stride));
+    vector sums[TILE_ROWS][MAX_TILE_VECTORS], ys[MAX_TILE_VECTORS];
     UNROLLED (int i = 0; i < height; i++) {
-        a[i] = block->a + block->a_rows[row + i] + (columnwise ? column * SIZE : 0);
+        a[i] = settled(block->a + block->a_rows[row + i] + (v.columnwise ? column * SIZE : 0));
         UNROLLED (int j = 0; j < width; j++)
             sums[i][j] = splat(0);
     }
 
 #pragma GCC unroll 2
     for (int64_t p = 0; p < block->depth; p++) {
-        const char *b_row = b + block->b_depth[p];
+        const char *b_row = b + (v.b_access == LZ_B_PACKED ? p * PANEL * SIZE : block->b_depth[p]);
+        UNROLLED (int j = 0; j < width; j++) {
+            int lanes = j == width - 1 ? last : LANES;
+            const char *y = b_row + in_panels(j * LANES, panel_stride);
+            if (v.b_access == LZ_B_STREAMED && j % 2 == 0)
+                __builtin_prefetch(y + STREAM_AHEAD);
+            ys[j] = load(y, lanes);
+        }
         UNROLLED (int i = 0; i < height; i++) {
             const char *from = a[i] + block->a_depth[p];
             UNROLLED (int j = 0; j < width; j++) {
                 int lanes = j == width - 1 ? last : LANES;
-                vector x = columnwise ? load(from + j * VECTOR, lanes) : splat(*(const real *)from);
-                vector y = load(b_row + in_panels(j * LANES, block->b_panel_stride), lanes);
-                sums[i][j] = multiply_add(x, y, sums[i][j]);
+                vector x =
+                    v.columnwise ? load(from + j * VECTOR, lanes) : splat(*(const real *)from);
+                sums[i][j] = multiply_add(x, ys[j], sums[i][j]);
             }
         }
     }
@@ -42,49 +66,61 @@ INLINE void multiply_tile(const lz_block *block, int64_t row, int64_t column, in
     }
 }
 
-INLINE void multiply_rows(const lz_block *block, int64_t row, int height, bool columnwise)
+INLINE void multiply_rows(const lz_block *block, variant v, int64_t row, int height)
 {
-    /* It takes eight independent sums to hide the latency of an addition. */
-    int width = height == 1 ? MAX_TILE_VECTORS : height <= 3 ? 4 : 2;
-    int64_t column = 0;
-    if (width > 2 && !columnwise)
-        for (; column + width * LANES <= block->columns; column += width * LANES)
-            multiply_tile(block, row, column, height, width, LANES, columnwise);
-    for (; column + PANEL <= block->columns; column += PANEL)
-        multiply_tile(block, row, column, height, 2, LANES, columnwise);
+    int rest = (int)(block->columns & (PANEL - 1));
+    int64_t column = 0, end = block->columns - rest;
+    if (v.ragged) {
+        if (rest > LANES)
+            multiply_tile(block, v, row, end, height, 2, rest & (LANES - 1));
+        else
+            multiply_tile(block, v, row, end, height, 1, rest);
+        return;
+    }
 
-    int rest = (int)(block->columns - column);
-    if (rest > LANES)
-        multiply_tile(block, row, column, height, 2, rest & (LANES - 1), columnwise);
-    else if (rest > 0)
-        multiply_tile(block, row, column, height, 1, rest, columnwise);
+    /* It takes eight independent sums to hide the latency of an addition. */
+    int width = height <= 2 ? MAX_TILE_VECTORS / height : 2;
+    if (width > 2 && !v.columnwise)
+        for (; column + width * LANES <= end; column += width * LANES)
+            multiply_tile(block, v, row, column, height, width, LANES);
+    for (; column < end; column += PANEL)
+        multiply_tile(block, v, row, column, height, 2, LANES);
 }
 
-INLINE void multiply_block(const lz_block *block, bool columnwise)
+INLINE void multiply_block(const lz_block *block, variant v)
 {
+    if (v.ragged ? block->columns % PANEL == 0 : block->columns < PANEL)
+        return;
     for (int64_t row = 0, height; row < block->rows; row += height) {
         /* Two middling tiles are faster than a full one and a sliver. */
         int64_t rest = block->rows - row;
         height = rest == 7 || rest == 8 ? 4 : lz_least(rest, TILE_ROWS);
         switch (height) {
-        case 1: multiply_rows(block, row, 1, columnwise); break;
-        case 2: multiply_rows(block, row, 2, columnwise); break;
-        case 3: multiply_rows(block, row, 3, columnwise); break;
-        case 4: multiply_rows(block, row, 4, columnwise); break;
-        case 5: multiply_rows(block, row, 5, columnwise); break;
-        default: multiply_rows(block, row, 6, columnwise); break;
+        case 1: multiply_rows(block, v, row, 1); break;
+        case 2: multiply_rows(block, v, row, 2); break;
+        case 3: multiply_rows(block, v, row, 3); break;
+        case 4: multiply_rows(block, v, row, 4); break;
+        case 5: multiply_rows(block, v, row, 5); break;
+        default: multiply_rows(block, v, row, 6); break;
         }
     }
 }
 
 KERNEL void multiply(const lz_block *block)
 {
-    multiply_block(block, false);
+    if (block->b_access == LZ_B_PACKED)
+        multiply_block(block, (variant){.b_access = LZ_B_PACKED});
+    else if (block->b_access == LZ_B_STREAMED)
+        multiply_block(block, (variant){.b_access = LZ_B_STREAMED});
+    else
+        multiply_block(block, (variant){.b_access = LZ_B_ANYWHERE});
+    multiply_block(block, (variant){.ragged = true});
 }
 
 KERNEL void multiply_columnwise(const lz_block *block)
 {
-    multiply_block(block, true);
+    multiply_block(block, (variant){.columnwise = true});
+    multiply_block(block, (variant){.columnwise = true, .ragged = true});
 }
 
 INLINE void dot_step(vector sums[][DOT_COLUMNS], const char *const *a, const char *const *b,
@@ -111,6 +147,14 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int hei
     UNROLLED (int i = 0; i < height; i++)
         a[i] = block->a + block->a_rows[row + i];
 
+    /* The first rows fetch the next tile's part of b. */
+    int64_t ahead = block->b_access == LZ_B_STREAMED && row == 0 ? DOT_COLUMNS * (b[1] - b[0]) : 0;
+    for (; ahead && p + PANEL <= block->depth; p += PANEL) {
+        UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
+            __builtin_prefetch(b[j] + p * SIZE + ahead);
+        dot_step(sums, a, b, p, height, LANES);
+        dot_step(sums, a, b, p + LANES, height, LANES);
+    }
     for (; p + LANES <= block->depth; p += LANES)
         dot_step(sums, a, b, p, height, LANES);
     if (p < block->depth)

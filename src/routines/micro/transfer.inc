@@ -11,19 +11,18 @@ INLINE void find_runs(bool *is_run, const int64_t *offsets, int64_t count)
     }
 }
 
-INLINE void transfer_square(const lz_transfer *t, int64_t row, int64_t column, bool rows_run,
-                            bool columns_run)
+INLINE void transfer_square(const lz_transfer *t, int64_t row, int64_t column, int height,
+                            int width, bool rows_run, bool columns_run)
 {
-    int height = (int)lz_least(t->rows - row, LANES);
-    int width = (int)lz_least(t->columns - column, LANES);
     const int64_t *rows = t->from_rows + row, *columns = t->from_columns + column;
     const int64_t *to_rows = t->to_rows + row;
     char *to = t->to + in_panels(column, t->to_panel_stride);
 
     if (columns_run) {
         const char *from = t->from + columns[0];
-        for (int i = 0; i < height; i++)
-            store(to + to_rows[i], load(from + rows[i], width), width);
+        UNROLLED (int i = 0; i < LANES; i++)
+            if (i < height)
+                store(to + to_rows[i], load(from + rows[i], width), width);
     } else if (rows_run && height == LANES) {
         const char *from[LANES];
         vector square[LANES];
@@ -39,6 +38,35 @@ INLINE void transfer_square(const lz_transfer *t, int64_t row, int64_t column, b
     }
 }
 
+INLINE void prefetch_square(const char *from, const int64_t *offsets)
+{
+    UNROLLED (int i = 0; i < LANES; i++)
+        __builtin_prefetch(from + offsets[i], 0, 2);
+}
+
+/* Follows the source, which is the likelier to be far from the cache. Its runs are too short for
+   the processor to see them coming, so each line of squares asks for the next. */
+INLINE void transfer_squares(const lz_transfer *t, const bool *rows_run, const bool *columns_run,
+                             bool by_rows)
+{
+    const int64_t *lines = by_rows ? t->from_rows : t->from_columns;
+    const int64_t *along = by_rows ? t->from_columns : t->from_rows;
+    int64_t count = by_rows ? t->rows : t->columns, length = by_rows ? t->columns : t->rows;
+    for (int64_t line = 0; line < count; line += LANES) {
+        for (int64_t at = 0; at < length; at += LANES) {
+            if (at % PANEL == 0 && line + 2 * LANES <= count)
+                prefetch_square(t->from + along[at], lines + line + LANES);
+            int64_t i = by_rows ? line : at, j = by_rows ? at : line;
+            bool down = rows_run[i / LANES], across = columns_run[j / LANES];
+            if (line + LANES <= count && at + LANES <= length)
+                transfer_square(t, i, j, LANES, LANES, down, across);
+            else
+                transfer_square(t, i, j, (int)lz_least(t->rows - i, LANES),
+                                (int)lz_least(t->columns - j, LANES), down, across);
+        }
+    }
+}
+
 KERNEL void transfer(const lz_transfer *description)
 {
     const lz_transfer t = *description; /* a copy, which no store can alias */
@@ -46,15 +74,8 @@ KERNEL void transfer(const lz_transfer *description)
     find_runs(columns_run, t.from_columns, t.columns);
     if (!columns_run[0])
         find_runs(rows_run, t.from_rows, t.rows);
-
-    /* Follow the source, which is the likelier to be far from the cache. */
-    if (rows_run[0]) {
-        for (int64_t j = 0; j < t.columns; j += LANES)
-            for (int64_t i = 0; i < t.rows; i += LANES)
-                transfer_square(&t, i, j, rows_run[i / LANES], columns_run[j / LANES]);
-    } else {
-        for (int64_t i = 0; i < t.rows; i += LANES)
-            for (int64_t j = 0; j < t.columns; j += LANES)
-                transfer_square(&t, i, j, rows_run[i / LANES], columns_run[j / LANES]);
-    }
+    if (rows_run[0])
+        transfer_squares(&t, rows_run, columns_run, false);
+    else
+        transfer_squares(&t, rows_run, columns_run, true);
 }
