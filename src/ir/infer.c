@@ -123,22 +123,21 @@ void lz_yield_declared(lz_verifier *v)
 }
 
 /* The least integer stands for `?`, so it counts as an overflow too. */
+static int64_t checked(const lz_verifier *v, __int128_t exact)
+{
+    if (exact <= LZ_DYNAMIC || exact > INT64_MAX)
+        lz_reject(v, LZ_ERR_LIMIT, "a size or position is past the limit of 64 bits");
+    return (int64_t)exact;
+}
+
 int64_t lz_checked_sum(const lz_verifier *v, int64_t a, int64_t b)
 {
-    int64_t sum;
-    if (__builtin_add_overflow(a, b, &sum) || sum == LZ_DYNAMIC)
-        lz_reject(v, LZ_ERR_LIMIT, "a size is past the limit of 64 bits: %s + %s", NUMBER(a),
-                  NUMBER(b));
-    return sum;
+    return checked(v, (__int128_t)a + b);
 }
 
 int64_t lz_checked_product(const lz_verifier *v, int64_t a, int64_t b)
 {
-    int64_t product;
-    if (__builtin_mul_overflow(a, b, &product) || product == LZ_DYNAMIC)
-        lz_reject(v, LZ_ERR_LIMIT, "a size is past the limit of 64 bits: %s * %s", NUMBER(a),
-                  NUMBER(b));
-    return product;
+    return checked(v, (__int128_t)a * b);
 }
 
 int64_t lz_padded_size(const lz_verifier *v, int64_t size, int64_t low, int64_t high,

@@ -173,9 +173,13 @@ static bool accept_function(lz_parser *p)
 static void parse_module_body(lz_parser *p)
 {
     lz_expect(&p->s, '{');
-    while (!lz_accept(&p->s, '}'))
-        if (!accept_function(p))
+    while (!lz_accept(&p->s, '}')) {
+        if (accept_function(p))
+            continue;
+        if (!lz_accept_token(&p->s, "sdy.mesh") && !lz_accept_token(&p->s, "\"sdy.mesh\""))
             lz_scan_expected(&p->s, "func.func or '}'");
+        lz_skip_rest_of_line(&p->s); /* only shardings refer to it, and they are dropped */
+    }
 }
 
 static bool accept_module(lz_parser *p)

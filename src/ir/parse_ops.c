@@ -5,11 +5,21 @@
 /* A terminator is read as an op, under an id that no op has. */
 #define TERMINATOR LZ_OP_COUNT
 
+/* Names that are read as another op, in its syntax unless they have their own. */
 static const struct {
     const char *name;
     lz_op op;
+    const char *syntax;
 } synonyms[] = {
-    {"call", LZ_OP_CALL}, {"arith.constant", LZ_OP_CONSTANT}, {"chlo.constant", LZ_OP_CONSTANT}};
+    {"return", TERMINATOR, "$* {} :operands"},
+    {"func.return", TERMINATOR, "$* {} :operands"},
+    {"stablehlo.return", TERMINATOR, "$* {} :operands"},
+    {"call", LZ_OP_CALL, NULL},
+    {"arith.constant", LZ_OP_CONSTANT, NULL},
+    {"chlo.constant", LZ_OP_CONSTANT, NULL},
+    /* JAX marks random keys so even on one device, where a sharding changes nothing. */
+    {"sdy.sharding_constraint", LZ_OP_CONVERT, "$* #hint {} :same"},
+};
 
 static _Noreturn void refuse_op(const lz_parser *p, lz_location at, lz_word name)
 {
@@ -24,13 +34,12 @@ static _Noreturn void refuse_op(const lz_parser *p, lz_location at, lz_word name
 
 static const lz_syntax *compile_named(lz_parser *p, lz_word name)
 {
-    if (lz_word_is(name, "return") || lz_word_is(name, "func.return") ||
-        lz_word_is(name, "stablehlo.return"))
-        return lz_syntax_compile(&p->scratch, TERMINATOR, "$* {} :operands");
-    for (int i = 0; i < LZ_COUNT_OF(synonyms); i++)
+    for (int i = 0; i < LZ_COUNT_OF(synonyms); i++) {
+        lz_op op = synonyms[i].op;
         if (lz_word_is(name, synonyms[i].name))
-            return lz_syntax_compile(&p->scratch, synonyms[i].op,
-                                     lz_op_table[synonyms[i].op].syntax);
+            return lz_syntax_compile(
+                &p->scratch, op, synonyms[i].syntax ? synonyms[i].syntax : lz_op_table[op].syntax);
+    }
     for (int op = 0; op < LZ_OP_COUNT; op++) {
         const lz_op_row *row = &lz_op_table[op];
         if (row->name_length == name.length && !memcmp(row->name, name.at, name.length))

@@ -63,6 +63,7 @@ extern const lz_spelling lz_spellings[], lz_window_spellings[];
     X(shared)   /* : T, the type of all operands                                      */           \
     X(tuple)    /* : tuple<T, U>                                                      */           \
     X(value)    /* nothing: the result has the type of the value                      */           \
+    X(hint)     /* <...>, which is dropped                                            */           \
     X(format)   /* e5m10                                                              */           \
     X(ranges)   /* [0:4, 1:9:2]                                                       */           \
     X(dot_axes) /* batching_dims = [0] x [0], contracting_dims = [2] x [1]            */           \
