@@ -46,7 +46,8 @@ static lz_dtype parse_dtype(lz_parser *p)
     lz_scan_error(&start, "unknown type %.*s", LZ_WORD(name));
 }
 
-/* Upper bounds on `?` sizes. Programs are compiled for their actual sizes, so these are dropped. */
+/* Upper bounds on `?` sizes. Programs are compiled for their actual sizes, so these are dropped.
+   Older text has -1 where there is no bound. */
 static void parse_bounds(lz_parser *p, lz_type type)
 {
     lz_scanner *s = &p->s, start = *s;
@@ -61,7 +62,7 @@ static void parse_bounds(lz_parser *p, lz_type type)
     int i = 0;
     for (; lz_has_item(s, is_field ? "[]" : "<>", i); i++)
         if (!lz_accept(s, '?') &&
-            (lz_scan_integer(s) < 0 || i >= type.rank || type.dims[i] != LZ_DYNAMIC))
+            (lz_scan_integer(s) < -1 || i >= type.rank || type.dims[i] != LZ_DYNAMIC))
             lz_scan_error(&start, "axis %d of %s cannot have this bound", i, TYPE(type));
     if (i != type.rank)
         lz_scan_error(&start, "%s needs one bound for each axis", TYPE(type));
