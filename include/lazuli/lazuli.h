@@ -2,9 +2,14 @@
 #ifndef LAZULI_LAZULI_H
 #define LAZULI_LAZULI_H
 
+#include "lazuli/apply.h"
 #include "lazuli/array.h"
 #include "lazuli/core.h"
 #include "lazuli/io.h"
+#include "lazuli/nn.h"
+#include "lazuli/ops.h"
 #include "lazuli/program.h"
+#include "lazuli/random.h"
+#include "lazuli/tensor.h"
 
 #endif

@@ -1,0 +1,260 @@
+/* A trace as words, and words as graph IR.
+
+       code = list(type) list(step) list(number)            leaves, steps, results
+       step = op:combiner types:attrs type... attr... bodies:length word... list(number)
+       type = dtype:rank size...
+       attr = key:length word...
+
+   A list begins with its length, and a:b is two halves of one word. */
+#include "base/integers.h"
+#include "lazy/trace.h"
+
+typedef struct halves {
+    int32_t first, second;
+} halves;
+
+/* Writing */
+
+typedef struct writer {
+    lz_arena *arena;
+    lz_code code;
+} writer;
+
+static void put(writer *w, int64_t word)
+{
+    LZ_PUSH(w->arena, w->code, word);
+}
+
+static void put_halves(writer *w, int32_t first, int32_t second)
+{
+    put(w, (int64_t)second << 32 | (uint32_t)first);
+}
+
+static void put_list(writer *w, int32_t tag, lz_ints words)
+{
+    put_halves(w, tag, words.n);
+    for (int i = 0; i < words.n; i++)
+        put(w, words.at[i]);
+}
+
+static void put_string(writer *w, int32_t tag, const char *string)
+{
+    int64_t size = (int64_t)strlen(string) + 1;
+    lz_ints words = {.n = (int)lz_divide_up(size, sizeof(int64_t))};
+    words.at = memcpy(LZ_NEW(w->arena, int64_t, words.n), string, size);
+    put_list(w, tag, words);
+}
+
+static void put_attr(writer *w, const lz_attr *attr)
+{
+    switch (lz_attr_kind_of(attr->key)) {
+    case LZ_ATTR_INTS: put_list(w, attr->key, attr->ints); break;
+    case LZ_ATTR_STRING: put_string(w, attr->key, attr->string); break;
+    default: put_list(w, attr->key, LZ_INTS(attr->integer)); /* a real has these bits too */
+    }
+}
+
+static void put_step(writer *w, const lz_trace *trace, const lz_tensor *x)
+{
+    const lz_step *step = &x->step;
+    put_halves(w, step->op, step->combiner);
+    put_halves(w, step->n_types, step->n_attrs);
+    for (int i = 0; i < step->n_types; i++)
+        put_list(w, step->types[i].dtype, lz_shape_of(step->types[i]));
+    for (int i = 0; i < step->n_attrs; i++)
+        put_attr(w, &step->attrs[i]);
+    put_list(w, step->n_bodies, step->words);
+    put(w, x->n_in);
+    for (int i = 0; i < x->n_in; i++)
+        put(w, trace->all.at[x->in[i]->place].number);
+}
+
+void lz_trace_encode(const lz_trace *trace, lz_code *code)
+{
+    writer w = {trace->arena, *code};
+    put(&w, trace->leaves.n);
+    for (int i = 0; i < trace->leaves.n; i++) {
+        lz_type type = lz_trace_at(trace, trace->leaves, i)->tensor->type;
+        put_list(&w, type.dtype, lz_shape_of(type));
+    }
+    put(&w, trace->steps.n);
+    for (int i = 0; i < trace->steps.n; i++)
+        put_step(&w, trace, lz_trace_at(trace, trace->steps, i)->tensor);
+    put(&w, trace->results.n);
+    for (int i = 0; i < trace->results.n; i++)
+        put(&w, lz_trace_at(trace, trace->results, i)->number);
+    *code = w.code;
+}
+
+/* Reading. What is read points into the code. */
+
+typedef struct reader {
+    lz_arena *arena;
+    const int64_t *next;
+} reader;
+
+static halves get_halves(reader *r)
+{
+    int64_t word = *r->next++;
+    return (halves){(int32_t)word, (int32_t)(word >> 32)};
+}
+
+static lz_ints get_list(reader *r, int32_t *tag)
+{
+    halves head = get_halves(r);
+    *tag = head.first;
+    r->next += head.second;
+    return (lz_ints){head.second, r->next - head.second};
+}
+
+static lz_type *get_types(reader *r, int count)
+{
+    lz_type *types = lz_arena_take(r->arena, count, sizeof *types);
+    for (int i = 0; i < count; i++) {
+        int32_t dtype;
+        lz_ints shape = get_list(r, &dtype);
+        types[i] = lz_tensor_type(dtype, shape.n, shape.at);
+    }
+    return types;
+}
+
+static lz_attr *get_attrs(reader *r, int count)
+{
+    lz_attr *attrs = lz_arena_take(r->arena, count, sizeof *attrs);
+    for (int i = 0; i < count; i++) {
+        int32_t key;
+        lz_ints words = get_list(r, &key);
+        switch (lz_attr_kind_of(key)) {
+        case LZ_ATTR_INTS: attrs[i] = (lz_attr){key, .ints = words}; break;
+        case LZ_ATTR_STRING: attrs[i] = (lz_attr){key, .string = (const char *)words.at}; break;
+        default: attrs[i] = (lz_attr){key, .integer = words.at[0]};
+        }
+    }
+    return attrs;
+}
+
+/* What a number stands for. */
+typedef union built {
+    lz_value **values;
+    lz_region *region;
+} built;
+
+static lz_value **get_values(reader *r, int count, const built *so_far)
+{
+    lz_value **values = lz_arena_take(r->arena, count, sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[i] = so_far[*r->next++].values[0];
+    return values;
+}
+
+static built build_next_step(lz_builder *b, reader *r, const built *so_far)
+{
+    halves ops = get_halves(r), counts = get_halves(r);
+    lz_step step = {ops.first, ops.second, .n_types = counts.first, .n_attrs = counts.second};
+    step.types = get_types(r, step.n_types);
+    step.attrs = get_attrs(r, step.n_attrs);
+    step.words = get_list(r, &step.n_bodies);
+    int n_in = (int)*r->next++ - step.n_bodies;
+    if (step.op == LZ_STEP_PART)
+        return (built){so_far[*r->next++].values + lz_step_int(&step, LZ_A_INDEX)};
+
+    lz_value **in = get_values(r, n_in, so_far);
+    if (step.op == LZ_STEP_ALIAS)
+        return (built){in};
+    if (step.op == LZ_STEP_BODY)
+        return (built){.region = lz_build_code(b, step.words.at, n_in, in)};
+    lz_region **bodies = lz_arena_take(r->arena, step.n_bodies, sizeof *bodies);
+    for (int i = 0; i < step.n_bodies; i++)
+        bodies[i] = so_far[*r->next++].region;
+    return (built){lz_build_step(b, &step, n_in, in, bodies)};
+}
+
+lz_region *lz_build_code(lz_builder *b, const int64_t *code, int n_captures,
+                         lz_value *const *captures)
+{
+    reader r = {&b->module->arena, code};
+    int n_leaves = (int)*r.next++, n_args = n_leaves - n_captures;
+    lz_region *outer = lz_region_begin(b, n_args, get_types(&r, n_leaves));
+
+    int n_numbers = n_leaves + (int)*r.next++;
+    built *so_far = lz_arena_take(r.arena, n_numbers, sizeof *so_far);
+    lz_value **leaves = lz_arena_take(r.arena, n_leaves, sizeof *leaves);
+    for (int i = 0; i < n_leaves; i++) {
+        leaves[i] = i < n_args ? &b->region->args[i] : captures[i - n_args];
+        so_far[i].values = &leaves[i];
+    }
+    for (int i = n_leaves; i < n_numbers; i++)
+        so_far[i] = build_next_step(b, &r, so_far);
+
+    int n_results = (int)*r.next++;
+    return lz_region_end(b, outer, n_results, get_values(&r, n_results, so_far));
+}
+
+/* Building one step */
+
+static lz_region *begin_pair(lz_builder *b, lz_dtype dtype)
+{
+    lz_type scalar = lz_tensor_type(dtype, 0, NULL);
+    return lz_region_begin(b, 2, (lz_type[]){scalar, scalar});
+}
+
+static lz_region *build_overwrite(lz_builder *b, lz_dtype dtype)
+{
+    lz_region *outer = begin_pair(b, dtype);
+    return lz_region_end(b, outer, 1, (lz_value *[]){&b->region->args[1]});
+}
+
+static lz_region *build_choice(lz_builder *b, lz_op extreme, lz_dtype dtype)
+{
+    lz_region *outer = begin_pair(b, dtype);
+    lz_value *pair = b->region->args;
+    lz_direction direction = extreme == LZ_OP_MAXIMUM ? LZ_CMP_GE : LZ_CMP_LE;
+    lz_value *first = lz_build_compare(b, direction, &pair[0], &pair[1]);
+    return lz_region_end(b, outer, 1, &first);
+}
+
+/* Fills in the regions and the initial value that a combiner stands for. */
+static lz_value **build_with_combiner(lz_builder *b, lz_recipe recipe, lz_op combiner)
+{
+    lz_dtype dtype = recipe.in[0]->type.dtype;
+    lz_value *in[3];
+    lz_region *regions[2];
+    memcpy(in, recipe.in, recipe.n_in * sizeof *in);
+    recipe.in = in;
+    recipe.regions = regions;
+
+    if (recipe.op == LZ_OP_SELECT_AND_SCATTER) {
+        regions[recipe.n_regions++] = build_choice(b, combiner, dtype);
+        combiner = LZ_OP_ADD;
+    }
+    if (recipe.op != LZ_OP_SCATTER)
+        in[recipe.n_in++] = lz_build_identity(b, combiner, dtype);
+    regions[recipe.n_regions++] =
+        combiner == LZ_OP_COPY ? build_overwrite(b, dtype) : lz_build_combiner(b, combiner, dtype);
+    return lz_build_all(b, recipe);
+}
+
+static lz_value **build_constant(lz_builder *b, const lz_step *step)
+{
+    lz_dense splat = {step->types[0], true, step->words.at};
+    return lz_build_all(b,
+                        (lz_recipe){.op = LZ_OP_CONSTANT, LZ_ATTRS({LZ_A_VALUE, .dense = &splat})});
+}
+
+lz_value **lz_build_step(lz_builder *b, const lz_step *step, int n_in, lz_value *const *in,
+                         lz_region *const *bodies)
+{
+    lz_recipe recipe = {step->op, n_in,        step->n_attrs, step->n_bodies, step->n_types,
+                        in,       step->attrs, bodies,        step->types};
+    if (step->n_bodies)
+        return lz_build_all(b, recipe);
+    switch (step->op) {
+    case LZ_OP_CONSTANT: return build_constant(b, step);
+    case LZ_OP_REDUCE:
+    case LZ_OP_REDUCE_WINDOW:
+    case LZ_OP_SCAN:
+    case LZ_OP_SCATTER:
+    case LZ_OP_SELECT_AND_SCATTER: return build_with_combiner(b, recipe, step->combiner);
+    default: return lz_build_all(b, recipe);
+    }
+}

@@ -1,0 +1,347 @@
+/* From pending tensors to their elements: trace, find or compile the program, run it.
+
+   The graph lock is held to plan and again to settle, but not in between. Meanwhile the outputs
+   are LZ_RUNNING, and a thread that needs one waits; the leaves have an extra reference. A leaf is
+   donated only if the outputs are the one way to it, so nobody can see it being overwritten. */
+#include "lazy/compute.h"
+
+#include "base/integers.h"
+#include "compiler/cache.h"
+#include "lazy/trace.h"
+
+static lz_cache programs = LZ_CACHE(1024, 256 << 20);
+
+typedef LZ_LIST(lz_tensor *) tensor_list;
+
+typedef struct computation {
+    lz_context *context;
+    lz_arena arena;
+    int n_asked;
+    lz_tensor *const *asked;
+    bool slots;
+
+    tensor_list wanted; /* with references */
+    lz_code key;
+    int n_leaves, n_outputs; /* 0 until the plan is whole */
+    lz_tensor **leaves;      /* with references */
+    lz_tensor **outputs;
+    bool *donated;
+    void **buffers; /* of the leaves, then of the outputs */
+    int *detached;  /* for each output, how many inputs it has let go of */
+
+    lz_module module;
+    lz_compiled *compiled;
+} computation;
+
+/* Planning, under the lock */
+
+static void want(computation *c, lz_tensor *x)
+{
+    LZ_PUSH(&c->arena, c->wanted, x);
+    c->wanted.n -= !lz_try_keep(x);
+}
+
+/* A step with several results runs once, for all of them that are still of use. */
+static void want_siblings(computation *c)
+{
+    lz_trace seen = {.arena = &c->arena, .since = INT64_MAX};
+    for (int i = 0, n = c->wanted.n; i < n; i++) {
+        lz_tensor *x = c->wanted.at[i];
+        if (x->step.op != LZ_STEP_PART || x->state != LZ_PENDING || lz_failed(x->in[0]))
+            continue;
+        lz_tensor *whole = x->in[0];
+        int tuples = seen.all.n;
+        if (lz_trace_reach(&seen, whole) < tuples)
+            continue;
+        for (int part = 0; part < whole->type.rank; part++)
+            if (whole->parts[part])
+                want(c, whole->parts[part]);
+    }
+}
+
+static void gather_wanted(computation *c)
+{
+    for (int i = 0; i < c->n_asked; i++)
+        want(c, c->asked[i]);
+    lz_link *slotted = &c->context->slotted;
+    for (lz_link *link = slotted->next; c->slots && link != slotted; link = link->next)
+        want(c, lz_listed_tensor(link));
+    want_siblings(c);
+}
+
+static void fail_pending(lz_tensor *x, lz_status status, const char *message)
+{
+    lz_delist(x);
+    lz_tensor_fail(x, status, message);
+}
+
+/* Whatever depends on an error or a placeholder can never be computed, and becomes an error. */
+static void spread_failures(const lz_trace *trace)
+{
+    for (int i = 0; i < trace->steps.n; i++) {
+        lz_tensor *x = lz_trace_at(trace, trace->steps, i)->tensor;
+        for (int j = 0; j < x->n_in && !lz_failed(x); j++) {
+            if (lz_failed(x->in[j]))
+                fail_pending(x, x->in[j]->status, lz_tensor_message(x->in[j]));
+            else if (x->in[j]->state == LZ_PLACEHOLDER)
+                fail_pending(x, LZ_ERR_ARGUMENT, LZ_PLACEHOLDER_MESSAGE);
+        }
+    }
+}
+
+/* Returns false if the graph has changed, and must be traced again. */
+static bool trace_wanted(computation *c, lz_trace *trace)
+{
+    *trace = (lz_trace){.arena = &c->arena};
+    for (int i = 0; i < c->wanted.n; i++) {
+        lz_tensor *x = c->wanted.at[i];
+        bool unsettled = x->state == LZ_PENDING || x->state == LZ_RUNNING;
+        int known = trace->all.n;
+        if (unsettled && lz_trace_reach(trace, x) == known)
+            lz_trace_add_result(trace, x);
+    }
+    lz_trace_walk(trace);
+
+    for (int i = 0; i < trace->leaves.n; i++) {
+        lz_state state = lz_trace_at(trace, trace->leaves, i)->tensor->state;
+        if (state == LZ_RUNNING)
+            lz_graph_wait();
+        else if (state != LZ_READY)
+            spread_failures(trace);
+        if (state != LZ_READY)
+            return false;
+    }
+    return true;
+}
+
+/* So that the order in which slots were set does not matter. */
+static void put_results_in_order(lz_trace *trace)
+{
+    trace->results.n = 0;
+    for (int i = 0; i < trace->steps.n; i++)
+        if (lz_trace_at(trace, trace->steps, i)->result)
+            trace->results.at[trace->results.n++] = trace->steps.at[i];
+}
+
+static bool can_donate(const lz_traced *leaf)
+{
+    const lz_tensor *x = leaf->tensor;
+    return !leaf->survives && !x->borrowed && x->block && lz_block_is_donatable(x->block);
+}
+
+/* The key is the trace's code, and then whatever else the compiler is told. */
+static void make_key(computation *c, const lz_trace *trace)
+{
+    lz_trace_encode(trace, &c->key);
+    c->donated = lz_arena_take(&c->arena, trace->leaves.n, sizeof *c->donated);
+    for (int i = 0; i < trace->leaves.n; i++) {
+        c->donated[i] = can_donate(lz_trace_at(trace, trace->leaves, i));
+        LZ_PUSH(&c->arena, c->key, c->donated[i]);
+    }
+    lz_device device = lz_trace_at(trace, trace->results, 0)->tensor->device;
+    LZ_PUSH(&c->arena, c->key, (int64_t)device.kind << 32 | device.index);
+    LZ_PUSH(&c->arena, c->key, lz_threads());
+}
+
+static void plan(void *context)
+{
+    computation *c = context;
+    gather_wanted(c);
+    lz_trace trace;
+    while (!trace_wanted(c, &trace))
+        continue;
+    if (!trace.results.n)
+        return;
+    put_results_in_order(&trace);
+    make_key(c, &trace);
+
+    int n_leaves = trace.leaves.n, n_outputs = trace.results.n;
+    c->leaves = lz_arena_take(&c->arena, n_leaves, sizeof *c->leaves);
+    c->outputs = lz_arena_take(&c->arena, n_outputs, sizeof *c->outputs);
+    c->buffers = lz_arena_take(&c->arena, n_leaves + n_outputs, sizeof *c->buffers);
+    c->detached = LZ_NEW(&c->arena, int, n_outputs);
+    for (; c->n_leaves < n_leaves; c->n_leaves++)
+        c->leaves[c->n_leaves] = lz_keep(lz_trace_at(&trace, trace.leaves, c->n_leaves)->tensor);
+    for (; c->n_outputs < n_outputs; c->n_outputs++) {
+        c->outputs[c->n_outputs] = lz_trace_at(&trace, trace.results, c->n_outputs)->tensor;
+        c->outputs[c->n_outputs]->state = LZ_RUNNING;
+    }
+}
+
+/* Running, without the lock */
+
+static void compile(void *context)
+{
+    computation *c = context;
+    lz_builder b = {.module = &c->module};
+    lz_region *body = lz_build_code(&b, c->key.at, 0, NULL);
+    lz_type *arguments = lz_arena_take(&c->module.arena, body->n_args, sizeof *arguments);
+    for (int i = 0; i < body->n_args; i++)
+        arguments[i] = body->args[i].type;
+    lz_compile_request request = {.module = &c->module,
+                                  .entry = lz_module_add(&c->module, "main", body),
+                                  .arguments = arguments,
+                                  .donated = c->donated,
+                                  .device = c->outputs[0]->device};
+    lz_throw_if(lz_compile(&request, &c->compiled));
+}
+
+static lz_status find_program(computation *c)
+{
+    size_t key_size = c->key.n * sizeof *c->key.at;
+    c->compiled = lz_cache_find(&programs, c->key.at, key_size);
+    if (c->compiled)
+        return LZ_OK;
+    lz_status status = lz_try(compile, c);
+    lz_arena_free(&c->module.arena);
+    if (status == LZ_OK)
+        lz_cache_add(&programs, c->key.at, key_size, c->compiled);
+    return status;
+}
+
+static lz_status allocate_outputs(computation *c)
+{
+    const int *aliases = lz_compiled_about(c->compiled)->result_alias;
+    for (int i = 0; i < c->n_leaves; i++)
+        c->buffers[i] = c->leaves[i]->data;
+    for (int i = 0; i < c->n_outputs; i++) {
+        lz_tensor *x = c->outputs[i];
+        if (aliases[i] >= 0) {
+            x->block = lz_block_keep(c->leaves[aliases[i]]->block);
+            x->data = x->block->data;
+        } else if (lz_tensor_allocate(x) != LZ_OK) {
+            return LZ_ERR_MEMORY;
+        }
+        c->buffers[c->n_leaves + i] = x->data;
+    }
+    return LZ_OK;
+}
+
+/* Sets *whole if a failure left the inputs as they were, and trying again may succeed. */
+static lz_status run(computation *c, bool *whole)
+{
+    atomic_bool *cancelled = &c->context->cancelled;
+    lz_status status = find_program(c);
+    if (status == LZ_OK)
+        status = allocate_outputs(c);
+    bool cancelled_early = status == LZ_OK && *cancelled;
+    if (cancelled_early)
+        status = lz_fail(LZ_ERR_CANCELLED, "the computation was cancelled before it began");
+    if (status == LZ_OK)
+        status = lz_run(c->compiled, c->buffers, c->buffers + c->n_leaves, cancelled);
+    if (status == LZ_ERR_CANCELLED)
+        *cancelled = false;
+    *whole = cancelled_early || status == LZ_ERR_MEMORY;
+
+    for (int i = 0; status != LZ_OK && i < c->n_outputs; i++) {
+        lz_block_drop(c->outputs[i]->block);
+        c->outputs[i]->block = NULL;
+    }
+    return status;
+}
+
+/* Settling, under the lock again */
+
+static void settle(computation *c, lz_status status, bool whole)
+{
+    for (int i = 0; i < c->n_outputs; i++) {
+        lz_tensor *x = c->outputs[i];
+        if (status == LZ_OK && x->tape && x->tape->open)
+            lz_enlist(x, &x->tape->computed);
+        else if (status == LZ_OK || (!whole && !x->tape))
+            c->detached[i] = lz_detach(x);
+
+        if (status == LZ_OK || whole)
+            x->state = status == LZ_OK ? LZ_READY : LZ_PENDING;
+        else
+            fail_pending(x, status, lz_last_error());
+    }
+    lz_graph_notify();
+}
+
+static lz_status first_error(const computation *c)
+{
+    for (int i = 0; i < c->wanted.n; i++) {
+        if (lz_failed(c->wanted.at[i]))
+            return lz_tensor_status(c->wanted.at[i]);
+        if (c->wanted.at[i]->state == LZ_PLACEHOLDER)
+            return lz_fail(LZ_ERR_ARGUMENT, LZ_PLACEHOLDER_MESSAGE);
+    }
+    return LZ_OK;
+}
+
+static void clean_up(computation *c)
+{
+    for (int i = 0; i < c->n_outputs; i++)
+        while (c->detached[i])
+            lz_drop(c->outputs[i]->in[--c->detached[i]]);
+    for (int i = 0; i < c->n_leaves; i++)
+        lz_drop(c->leaves[i]);
+    for (int i = 0; i < c->wanted.n; i++)
+        lz_drop(c->wanted.at[i]);
+    if (c->compiled)
+        lz_compiled_drop(c->compiled);
+    lz_scratch_give_back(c->context, &c->arena);
+}
+
+lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots)
+{
+    computation c = {context, lz_scratch_take(context), count, tensors, .slots = slots};
+    lz_graph_lock();
+    lz_status status = lz_try(plan, &c);
+    lz_graph_unlock();
+
+    if (c.n_outputs) {
+        bool whole;
+        status = run(&c, &whole);
+        lz_graph_lock();
+        settle(&c, status, whole);
+        lz_graph_unlock();
+    }
+    if (status == LZ_OK)
+        status = first_error(&c);
+    clean_up(&c);
+    return status;
+}
+
+void lz_clear_program_cache(void)
+{
+    lz_cache_clear(&programs);
+}
+
+/* Cutting */
+
+typedef struct survey {
+    lz_arena arena;
+    lz_tensor *x;
+    int steps;
+} survey;
+
+static void count_steps(void *context)
+{
+    survey *s = context;
+    lz_trace trace = {.arena = &s->arena};
+    lz_trace_reach(&trace, s->x);
+    lz_trace_walk(&trace);
+    s->steps = trace.steps.n;
+}
+
+/* A weight counts a shared tensor once for each way to it, so it may be far too high. Surveys are
+   spaced out, to keep their cost in proportion to what is recorded. A cut takes the slots with it:
+   they are the state that the next part of a loop will start from. */
+lz_status lz_cut_trace(lz_context *context, lz_tensor *x)
+{
+    survey s = {lz_scratch_take(context), .x = x};
+    lz_graph_lock();
+    lz_status status = lz_try(count_steps, &s);
+    lz_graph_unlock();
+    lz_scratch_give_back(context, &s.arena);
+    if (status != LZ_OK)
+        return status;
+    if (s.steps >= LZ_TRACE_LIMIT)
+        return lz_compute(context, 1, &x, true);
+    x->weight = s.steps;
+    context->next_survey =
+        context->clock + lz_greatest(LZ_TRACE_LIMIT - s.steps, LZ_TRACE_LIMIT / 16);
+    return LZ_OK;
+}

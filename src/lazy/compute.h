@@ -1,0 +1,15 @@
+/* Turning pending tensors into computed ones. */
+#ifndef LZ_LAZY_COMPUTE_H
+#define LZ_LAZY_COMPUTE_H
+
+#include "lazy/context.h"
+
+/* Computes the tensors, and if slots is set, the context's pending slots too, as one program. The
+   result is the status of the first that is an error afterwards, or of the computation. */
+lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots);
+
+/* For a new tensor whose weight has reached LZ_TRACE_LIMIT: measures its trace, and computes it if
+   that is really so large. */
+lz_status lz_cut_trace(lz_context *context, lz_tensor *x);
+
+#endif

@@ -1,0 +1,97 @@
+/* Loops and branches inside a program. */
+#include "lazy/require.h"
+
+/* Replaces each result that is not like its model by an error, which ending the body passes on. */
+static void check_results(const char *op, const char *source, const char *model_source, int count,
+                          lz_tensor *const *models, lz_tensor **results)
+{
+    for (int i = 0; i < count; i++) {
+        lz_tensor *model = models[i], *x = results[i];
+        if (!x)
+            results[i] = lz_error(op, LZ_ERR_ARGUMENT, "%s did not store result %d", source, i);
+        else if (!lz_failed(x) && model && !lz_failed(model) &&
+                 (!lz_type_equal(x->type, model->type) || x->logical != model->logical))
+            results[i] = lz_error(op, x->logical == model->logical ? LZ_ERR_SHAPE : LZ_ERR_TYPE,
+                                  "result %d of %s is %s, but %s is %s", i, source, LZ_TYPE_TEXT(x),
+                                  model_source, LZ_TYPE_TEXT(model));
+    }
+}
+
+/* Records a step with two bodies, whose results are like the models. */
+static lz_tensor *record_like(lz_op op, int n_in, lz_tensor *const *in, int count,
+                              lz_tensor *const *models, lz_tensor **results)
+{
+    lz_type *types = lz_scope_memory(count, sizeof *types);
+    if (!types)
+        return lz_out_of_memory();
+    for (int i = 0; i < count; i++)
+        types[i] = models[i]->type;
+    lz_record_all(&(lz_step){op, .n_bodies = 2, .n_types = count, .types = types}, n_in, in,
+                  results);
+    for (int i = 0; i < count; i++)
+        lz_relabelled(results[i], models[i]->logical);
+    return NULL;
+}
+
+static lz_tensor *loop(const char *op, int count, lz_tensor *const *initial,
+                       lz_condition *condition, lz_transition *body, void *user,
+                       lz_tensor **results)
+{
+    LZ_CHECK(lz_require_some(op, count, initial));
+    LZ_CHECK(lz_require_list(op, "results", count, results));
+    LZ_CHECK(lz_require_callback(op, condition && body));
+    lz_tensor **in = lz_scope_memory(3 * (size_t)count + 2, sizeof *in);
+    if (!in)
+        return lz_out_of_memory();
+    lz_tensor **state = in + count + 2, **next = state + count;
+    memcpy(in, initial, count * sizeof *in);
+
+    int64_t mark = lz_body_begin(count, in, false, state);
+    lz_tensor *again = condition(user, state);
+    again = lz_require_predicate(op, "condition", again) ?: again;
+    in[count] = lz_body_end(mark, count, state, 1, &again);
+
+    mark = lz_body_begin(count, in, false, state);
+    body(user, state, next);
+    check_results(op, "the body", "its initial value", count, in, next);
+    in[count + 1] = lz_body_end(mark, count, state, count, next);
+    return record_like(LZ_OP_WHILE, count + 2, in, count, in, results);
+}
+
+lz_status lz_while(int count, lz_tensor *const *initial, lz_condition *condition,
+                   lz_transition *body, void *user, lz_tensor **results)
+{
+    lz_tensor *error = loop(__func__, count, initial, condition, body, user, results);
+    return lz_conclude(error, count, results);
+}
+
+static lz_tensor *record_branch(const char *op, lz_branch *branch, void *user, int count,
+                                lz_tensor *const *models, lz_tensor **results)
+{
+    int64_t mark = lz_body_begin(0, NULL, false, NULL);
+    branch(user, results);
+    check_results(op, models == results ? "the first branch" : "the second branch",
+                  "that of the first", count, models, results);
+    return lz_body_end(mark, 0, NULL, count, results);
+}
+
+static lz_tensor *choose(const char *op, lz_tensor *condition, lz_branch *yes, lz_branch *no,
+                         void *user, int count, lz_tensor **results)
+{
+    LZ_CHECK(lz_require_predicate(op, "condition", condition));
+    LZ_CHECK(lz_require_list(op, "results", count, results));
+    LZ_CHECK(lz_require_callback(op, yes && no));
+    lz_tensor **first = lz_scope_memory(2 * (size_t)count, sizeof *first);
+    if (!first)
+        return lz_out_of_memory();
+    lz_tensor *in[3] = {condition};
+    in[1] = record_branch(op, yes, user, count, first, first);
+    in[2] = record_branch(op, no, user, count, first, first + count);
+    return record_like(LZ_OP_IF, 3, in, count, first, results);
+}
+
+lz_status lz_cond(lz_tensor *condition, lz_branch *yes, lz_branch *no, void *user, int count,
+                  lz_tensor **results)
+{
+    return lz_conclude(choose(__func__, condition, yes, no, user, count, results), count, results);
+}

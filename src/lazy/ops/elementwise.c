@@ -1,0 +1,296 @@
+/* Elementwise ops: arithmetic, comparisons, logic and the functions that are primitives. */
+#include <math.h>
+
+#include "lazy/require.h"
+
+static lz_tensor *unary(const char *op, lz_op primitive, unsigned classes, lz_tensor *x)
+{
+    return lz_require_type(op, x, classes) ?: lz_record_unary(primitive, x);
+}
+
+/* Checks two operands, and broadcasts them together. */
+static lz_tensor *require_pair(const char *op, unsigned classes, lz_tensor **x, lz_tensor **y)
+{
+    LZ_CHECK(lz_require_type(op, *x, classes));
+    LZ_CHECK(lz_require_alike(op, *x, *y));
+    if (lz_same_sizes(lz_sizes_of(*x), lz_sizes_of(*y)))
+        return NULL;
+    lz_tensor *pair[] = {*x, *y};
+    LZ_CHECK(lz_require_broadcast(op, 2, pair));
+    *x = pair[0];
+    *y = pair[1];
+    return NULL;
+}
+
+static lz_tensor *binary(const char *op, lz_op primitive, unsigned classes, lz_tensor *x,
+                         lz_tensor *y)
+{
+    LZ_CHECK(require_pair(op, classes, &x, &y));
+    return lz_record_binary(primitive, x, y);
+}
+
+static lz_tensor *comparison(const char *op, lz_direction direction, unsigned classes, lz_tensor *x,
+                             lz_tensor *y)
+{
+    LZ_CHECK(require_pair(op, classes, &x, &y));
+    return lz_record_compare(direction, LZ_CMP_NOTYPE, x, y);
+}
+
+/* An integer is already whole. */
+static lz_tensor *rounding(const char *op, lz_op primitive, lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(op, x, LZ_REAL));
+    return lz_dtype_is(x->logical, LZ_FLOAT) ? lz_record_unary(primitive, x) : lz_record_alias(x);
+}
+
+/* Ops that are one primitive: name, primitive, element types */
+
+#define UNARY(name, primitive, classes)                                                            \
+    lz_tensor *lz_##name(lz_tensor *x)                                                             \
+    {                                                                                              \
+        return unary(#name, LZ_OP_##primitive, classes, x);                                        \
+    }
+#define BINARY(name, primitive, classes)                                                           \
+    lz_tensor *lz_##name(lz_tensor *x, lz_tensor *y)                                               \
+    {                                                                                              \
+        return binary(#name, LZ_OP_##primitive, classes, x, y);                                    \
+    }
+#define COMPARISON(name, direction, classes)                                                       \
+    lz_tensor *lz_##name(lz_tensor *x, lz_tensor *y)                                               \
+    {                                                                                              \
+        return comparison(#name, LZ_CMP_##direction, classes, x, y);                               \
+    }
+
+UNARY(neg, NEGATE, LZ_NUMBER)
+UNARY(sqrt, SQRT, LZ_INEXACT)
+UNARY(rsqrt, RSQRT, LZ_INEXACT)
+UNARY(cbrt, CBRT, LZ_FLOAT)
+UNARY(exp, EXPONENTIAL, LZ_INEXACT)
+UNARY(expm1, EXPONENTIAL_MINUS_ONE, LZ_INEXACT)
+UNARY(log, LOG, LZ_INEXACT)
+UNARY(log1p, LOG_PLUS_ONE, LZ_INEXACT)
+UNARY(sin, SINE, LZ_INEXACT)
+UNARY(cos, COSINE, LZ_INEXACT)
+UNARY(tan, TAN, LZ_INEXACT)
+UNARY(tanh, TANH, LZ_INEXACT)
+UNARY(sigmoid, LOGISTIC, LZ_INEXACT)
+UNARY(erf, ERF, LZ_FLOAT)
+UNARY(erfinv, ERF_INV, LZ_FLOAT)
+UNARY(real, REAL, LZ_INEXACT)
+UNARY(imag, IMAG, LZ_INEXACT)
+UNARY(logical_not, NOT, LZ_BOOLEAN)
+UNARY(bitwise_not, NOT, LZ_BOOLEAN | LZ_INTEGER)
+
+BINARY(add, ADD, LZ_NUMBER)
+BINARY(sub, SUBTRACT, LZ_NUMBER)
+BINARY(mul, MULTIPLY, LZ_NUMBER)
+BINARY(div, DIVIDE, LZ_NUMBER)
+BINARY(rem, REMAINDER, LZ_REAL)
+BINARY(pow, POWER, LZ_NUMBER)
+BINARY(maximum, MAXIMUM, LZ_ORDERED)
+BINARY(minimum, MINIMUM, LZ_ORDERED)
+BINARY(logical_and, AND, LZ_BOOLEAN)
+BINARY(logical_or, OR, LZ_BOOLEAN)
+BINARY(logical_xor, XOR, LZ_BOOLEAN)
+BINARY(bitwise_and, AND, LZ_BOOLEAN | LZ_INTEGER)
+BINARY(bitwise_or, OR, LZ_BOOLEAN | LZ_INTEGER)
+BINARY(bitwise_xor, XOR, LZ_BOOLEAN | LZ_INTEGER)
+
+COMPARISON(equal, EQ, LZ_ANY)
+COMPARISON(not_equal, NE, LZ_ANY)
+COMPARISON(less, LT, LZ_ORDERED)
+COMPARISON(less_equal, LE, LZ_ORDERED)
+COMPARISON(greater, GT, LZ_ORDERED)
+COMPARISON(greater_equal, GE, LZ_ORDERED)
+
+/* Arithmetic */
+
+lz_tensor *lz_atan2(lz_tensor *y, lz_tensor *x)
+{
+    return binary(__func__, LZ_OP_ATAN2, LZ_FLOAT, y, x);
+}
+
+lz_tensor *lz_abs(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_NUMBER));
+    return lz_dtype_is(x->logical, LZ_UNSIGNED) ? lz_record_alias(x)
+                                                : lz_record_unary(LZ_OP_ABS, x);
+}
+
+lz_tensor *lz_sign(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_NUMBER));
+    if (lz_dtype_is(x->logical, LZ_UNSIGNED))
+        return lz_minimum(x, lz_splat(x, 1));
+    return lz_record_unary(LZ_OP_SIGN, x);
+}
+
+lz_tensor *lz_square(lz_tensor *x)
+{
+    return binary(__func__, LZ_OP_MULTIPLY, LZ_NUMBER, x, x);
+}
+
+lz_tensor *lz_reciprocal(lz_tensor *x)
+{
+    return lz_require_type(__func__, x, LZ_INEXACT) ?: lz_div(lz_splat(x, 1), x);
+}
+
+lz_tensor *lz_floor(lz_tensor *x)
+{
+    return rounding(__func__, LZ_OP_FLOOR, x);
+}
+
+lz_tensor *lz_ceil(lz_tensor *x)
+{
+    return rounding(__func__, LZ_OP_CEIL, x);
+}
+
+lz_tensor *lz_round(lz_tensor *x)
+{
+    return rounding(__func__, LZ_OP_ROUND_NEAREST_EVEN, x);
+}
+
+lz_tensor *lz_trunc(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_REAL));
+    return lz_where(lz_less(x, lz_splat(x, 0)), lz_ceil(x), lz_floor(x));
+}
+
+/* Where the quotient that goes with this remainder was rounded up. */
+static lz_tensor *rounded_up(lz_tensor *remainder, lz_tensor *divisor)
+{
+    lz_tensor *zero = lz_splat(divisor, 0);
+    lz_tensor *opposite = lz_logical_xor(lz_less(remainder, zero), lz_less(divisor, zero));
+    return lz_logical_and(lz_not_equal(remainder, zero), opposite);
+}
+
+lz_tensor *lz_mod(lz_tensor *x, lz_tensor *y)
+{
+    LZ_CHECK(require_pair(__func__, LZ_REAL, &x, &y));
+    lz_tensor *remainder = lz_rem(x, y), *zero = lz_splat(x, 0);
+    lz_tensor *modulus = lz_where(rounded_up(remainder, y), lz_add(remainder, y), remainder);
+    if (!lz_dtype_is(x->logical, LZ_FLOAT))
+        return modulus;
+    lz_tensor *size = lz_abs(remainder); /* a zero has the sign of y too */
+    return lz_where(lz_equal(remainder, zero), lz_where(lz_less(y, zero), lz_neg(size), size),
+                    modulus);
+}
+
+/* For floats, floor(x / y) can be one too high, as for 1 // 0.1. Taking the remainder away first
+   leaves a quotient that is whole but for rounding. */
+lz_tensor *lz_floor_div(lz_tensor *x, lz_tensor *y)
+{
+    LZ_CHECK(require_pair(__func__, LZ_REAL, &x, &y));
+    lz_tensor *a = lz_widened(x), *b = lz_widened(y), *zero = lz_splat(a, 0);
+    lz_tensor *remainder = lz_rem(a, b), *quotient = lz_div(a, b);
+    lz_tensor *excess = lz_converted_like(rounded_up(remainder, b), a);
+    if (!lz_dtype_is(x->logical, LZ_FLOAT))
+        return lz_sub(quotient, excess);
+
+    lz_tensor *whole = lz_round(lz_sub(lz_div(lz_sub(a, remainder), b), excess));
+    whole = lz_where(lz_equal(whole, zero), lz_mul(quotient, zero), whole);
+    return lz_converted_like(lz_where(lz_equal(b, zero), quotient, whole), x);
+}
+
+lz_tensor *lz_clip(lz_tensor *x, lz_tensor *low, lz_tensor *high)
+{
+    lz_tensor *raised = binary(__func__, LZ_OP_MAXIMUM, LZ_REAL, x, low);
+    return binary(__func__, LZ_OP_MINIMUM, LZ_REAL, raised, high);
+}
+
+lz_tensor *lz_shift_left(lz_tensor *x, lz_tensor *bits)
+{
+    return binary(__func__, LZ_OP_SHIFT_LEFT, LZ_INTEGER, x, bits);
+}
+
+lz_tensor *lz_shift_right(lz_tensor *x, lz_tensor *bits)
+{
+    bool is_signed = lz_dtype_is(lz_tensor_dtype(x), LZ_SIGNED);
+    return binary(__func__, is_signed ? LZ_OP_SHIFT_RIGHT_ARITHMETIC : LZ_OP_SHIFT_RIGHT_LOGICAL,
+                  LZ_INTEGER, x, bits);
+}
+
+/* Complex numbers */
+
+lz_tensor *lz_complex(lz_tensor *real, lz_tensor *imaginary)
+{
+    LZ_CHECK(require_pair(__func__, LZ_FLOAT, &real, &imaginary));
+    lz_dtype part = real->logical;
+    if (part != LZ_F32 && part != LZ_F64)
+        return lz_error(__func__, LZ_ERR_TYPE, "%s must have type f32 or f64", LZ_TYPE_TEXT(real));
+    return lz_record_binary(LZ_OP_COMPLEX, lz_converted(real, part), lz_converted(imaginary, part));
+}
+
+lz_tensor *lz_conj(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_NUMBER));
+    if (!lz_dtype_is(x->logical, LZ_COMPLEX))
+        return lz_record_alias(x);
+    return lz_complex(lz_real(x), lz_neg(lz_imag(x)));
+}
+
+/* Predicates and choices */
+
+lz_tensor *lz_total_less(lz_tensor *x, lz_tensor *y)
+{
+    LZ_CHECK(require_pair(__func__, LZ_ORDERED, &x, &y));
+    bool is_float = lz_dtype_is(x->logical, LZ_FLOAT);
+    return lz_record_compare(LZ_CMP_LT, is_float ? LZ_CMP_TOTALORDER : LZ_CMP_NOTYPE, x, y);
+}
+
+lz_tensor *lz_is_finite(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_INEXACT));
+    if (lz_dtype_is(x->logical, LZ_COMPLEX))
+        return lz_logical_and(lz_is_finite(lz_real(x)), lz_is_finite(lz_imag(x)));
+    return lz_record_unary(LZ_OP_IS_FINITE, x);
+}
+
+lz_tensor *lz_is_inf(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_INEXACT));
+    if (lz_dtype_is(x->logical, LZ_COMPLEX))
+        return lz_logical_or(lz_is_inf(lz_real(x)), lz_is_inf(lz_imag(x)));
+    lz_tensor *size =
+        lz_abs(lz_widened(x)); /* some narrow types have no infinity to compare with */
+    return lz_equal(size, lz_splat(size, INFINITY));
+}
+
+lz_tensor *lz_is_nan(lz_tensor *x)
+{
+    return comparison(__func__, LZ_CMP_NE, LZ_INEXACT, x, x);
+}
+
+static lz_tensor *choice(const char *op, lz_tensor *condition, lz_tensor *yes, lz_tensor *no)
+{
+    LZ_CHECK(lz_require_type(op, condition, LZ_BOOLEAN));
+    LZ_CHECK(lz_require_type(op, yes, LZ_ANY));
+    LZ_CHECK(lz_require_alike(op, yes, no));
+    lz_tensor *all[] = {condition, yes, no};
+    LZ_CHECK(lz_require_broadcast(op, 3, all));
+    return lz_record_select(all[0], all[1], all[2]);
+}
+
+lz_tensor *lz_where(lz_tensor *condition, lz_tensor *yes, lz_tensor *no)
+{
+    return choice(__func__, condition, yes, no);
+}
+
+lz_tensor *lz_threshold(lz_tensor *x, lz_tensor *above, double threshold, double value)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_REAL));
+    LZ_CHECK(lz_require_alike(__func__, x, above));
+    lz_tensor *passes = lz_greater(x, lz_parameter_like(__func__, x, threshold));
+    return choice(__func__, passes, above, lz_parameter_like(__func__, x, value));
+}
+
+lz_tensor *lz_stop_gradient(lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
+    lz_tensor *constant = lz_record_alias(x);
+    if (constant->tape) {
+        lz_tape_drop(constant->tape);
+        constant->tape = NULL;
+    }
+    return constant;
+}

@@ -1,0 +1,237 @@
+/* Activations, normalisation, attention and losses. */
+#include "lazuli/nn.h"
+
+#include <math.h>
+
+#include "lazy/require.h"
+
+/* Activations */
+
+lz_tensor *lz_relu(lz_tensor *x)
+{
+    return lz_require_type(__func__, x, LZ_REAL)
+               ?: lz_record_binary(LZ_OP_MAXIMUM, x, lz_splat(x, 0));
+}
+
+static lz_tensor *activation(const char *op, lz_tensor *(*formula)(lz_tensor *x), lz_tensor *x)
+{
+    LZ_CHECK(lz_require_type(op, x, LZ_FLOAT));
+    return lz_converted_like(formula(lz_widened(x)), x);
+}
+
+static lz_tensor *gelu_formula(lz_tensor *x)
+{
+    return lz_mul(lz_times(x, 0.5), lz_plus(lz_erf(lz_times(x, M_SQRT1_2)), 1));
+}
+
+static lz_tensor *gelu_tanh_formula(lz_tensor *x)
+{
+    lz_tensor *cubic = lz_add(x, lz_times(lz_mul(lz_square(x), x), 0.044715));
+    return lz_mul(lz_times(x, 0.5), lz_plus(lz_tanh(lz_times(cubic, M_2_SQRTPI * M_SQRT1_2)), 1));
+}
+
+static lz_tensor *silu_formula(lz_tensor *x)
+{
+    return lz_mul(x, lz_sigmoid(x));
+}
+
+/* Choices stand where max and abs might, so that the derivative at 0 is right too. */
+static lz_tensor *softplus_formula(lz_tensor *x)
+{
+    lz_tensor *zero = lz_splat(x, 0), *positive = lz_greater(x, zero);
+    lz_tensor *bend = lz_log1p(lz_exp(lz_where(positive, lz_neg(x), x)));
+    return lz_add(lz_where(positive, x, zero), bend);
+}
+
+lz_tensor *lz_gelu(lz_tensor *x)
+{
+    return activation(__func__, gelu_formula, x);
+}
+
+lz_tensor *lz_gelu_tanh(lz_tensor *x)
+{
+    return activation(__func__, gelu_tanh_formula, x);
+}
+
+lz_tensor *lz_silu(lz_tensor *x)
+{
+    return activation(__func__, silu_formula, x);
+}
+
+lz_tensor *lz_softplus(lz_tensor *x)
+{
+    return activation(__func__, softplus_formula, x);
+}
+
+/* Softmax */
+
+/* The reduction of each row along the axis, at every place in that row. */
+static lz_tensor *row_total(lz_op combiner, lz_tensor *x, int axis)
+{
+    return lz_spread(lz_record_reduce(combiner, x, LZ_INTS(axis)), lz_sizes_of(x), LZ_INTS(axis));
+}
+
+/* A shift changes neither a softmax nor its gradient, and this one keeps exp from overflowing. */
+static lz_tensor *below_zero(lz_tensor *x, int axis)
+{
+    return lz_sub(x, row_total(LZ_OP_MAXIMUM, lz_stop_gradient(x), axis));
+}
+
+static lz_tensor *softmax_formula(lz_tensor *x, int axis)
+{
+    lz_tensor *weights = lz_exp(below_zero(x, axis));
+    return lz_div(weights, row_total(LZ_OP_ADD, weights, axis));
+}
+
+static lz_tensor *log_softmax_formula(lz_tensor *x, int axis)
+{
+    lz_tensor *shifted = below_zero(x, axis);
+    lz_tensor *scale = lz_log(lz_record_reduce(LZ_OP_ADD, lz_exp(shifted), LZ_INTS(axis)));
+    return lz_sub(shifted, lz_spread(scale, lz_sizes_of(x), LZ_INTS(axis)));
+}
+
+lz_tensor *lz_softmax(lz_tensor *x, int axis)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_FLOAT));
+    LZ_CHECK(lz_require_axis(__func__, x, &axis));
+    return lz_converted_like(softmax_formula(lz_widened(x), axis), x);
+}
+
+lz_tensor *lz_log_softmax(lz_tensor *x, int axis)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_FLOAT));
+    LZ_CHECK(lz_require_axis(__func__, x, &axis));
+    return lz_converted_like(log_softmax_formula(lz_widened(x), axis), x);
+}
+
+lz_tensor *lz_log_softmax_grad(lz_tensor *gradient, lz_tensor *output, int axis)
+{
+    LZ_CHECK(lz_require_type(__func__, output, LZ_FLOAT));
+    LZ_CHECK(lz_require_alike(__func__, output, gradient));
+    LZ_CHECK(lz_require_axis(__func__, output, &axis));
+    LZ_CHECK(lz_require_stretches(__func__, gradient, lz_sizes_of(output)));
+    lz_tensor *g = lz_stretched(lz_widened(gradient), lz_sizes_of(output));
+    lz_tensor *shared = lz_mul(lz_exp(lz_widened(output)), row_total(LZ_OP_ADD, g, axis));
+    return lz_converted_like(lz_sub(g, shared), output);
+}
+
+lz_tensor *lz_cross_entropy(lz_tensor *logits, lz_tensor *targets)
+{
+    LZ_CHECK(lz_require_type(__func__, logits, LZ_FLOAT));
+    LZ_CHECK(lz_require_rank(__func__, logits, 1, LZ_MAX_RANK));
+    LZ_CHECK(lz_require_type(__func__, targets, LZ_REAL));
+    int axis = logits->type.rank - 1;
+    bool classes = lz_dtype_is(targets->logical, LZ_INTEGER);
+    lz_ints shape = lz_sizes_of(logits), wanted = lz_ints_between(shape, 0, shape.n - classes);
+    if (!lz_same_sizes(lz_sizes_of(targets), wanted))
+        return lz_error(__func__, LZ_ERR_SHAPE,
+                        "for the logits %s, the targets %s must have shape %s",
+                        LZ_TYPE_TEXT(logits), LZ_TYPE_TEXT(targets), LZ_LIST_TEXT(wanted));
+    if (!classes)
+        LZ_CHECK(lz_require_alike(__func__, logits, targets));
+
+    /* A class with no probability adds nothing, even if its logit is -inf. */
+    lz_tensor *surprise = lz_neg(log_softmax_formula(lz_widened(logits), axis));
+    lz_tensor *counts = classes ? lz_index_mask(targets, shape, axis)
+                                : lz_logical_or(lz_cast(targets, LZ_BOOL), lz_is_finite(surprise));
+    lz_tensor *terms = lz_where(counts, surprise, lz_splat(surprise, 0));
+    if (!classes)
+        terms = lz_mul(terms, lz_widened(targets));
+    return lz_converted_like(lz_record_reduce(LZ_OP_ADD, terms, LZ_INTS(axis)), logits);
+}
+
+/* Normalisation */
+
+static lz_tensor *require_weights(const char *op, lz_tensor *x, lz_tensor *weights)
+{
+    if (!weights)
+        return NULL;
+    return lz_require_alike(op, x, weights) ?: lz_require_stretches(op, weights, lz_sizes_of(x));
+}
+
+static lz_tensor *normalise(const char *op, lz_tensor *x, bool centre, lz_tensor *scale,
+                            lz_tensor *bias, double epsilon)
+{
+    LZ_CHECK(lz_require_type(op, x, LZ_FLOAT));
+    LZ_CHECK(lz_require_rank(op, x, 1, LZ_MAX_RANK));
+    LZ_CHECK(require_weights(op, x, scale));
+    LZ_CHECK(require_weights(op, x, bias));
+    lz_ints shape = lz_sizes_of(x), last = LZ_INTS(shape.n - 1);
+
+    lz_tensor *y = lz_widened(x);
+    if (centre)
+        y = lz_sub(y, lz_spread(lz_mean(y, 1, last.at, false), shape, last));
+    lz_tensor *power = lz_mean(lz_square(y), 1, last.at, false);
+    y = lz_mul(y, lz_spread(lz_rsqrt(lz_plus(power, epsilon)), shape, last));
+    if (scale)
+        y = lz_mul(y, lz_widened(scale));
+    if (bias)
+        y = lz_add(y, lz_widened(bias));
+    return lz_converted_like(y, x);
+}
+
+lz_tensor *lz_layer_norm(lz_tensor *x, lz_tensor *scale, lz_tensor *bias, double epsilon)
+{
+    return normalise(__func__, x, true, scale, bias, epsilon);
+}
+
+lz_tensor *lz_rms_norm(lz_tensor *x, lz_tensor *scale, double epsilon)
+{
+    return normalise(__func__, x, false, scale, NULL, epsilon);
+}
+
+/* Attention */
+
+/* Gives the shape of the scores: the leading axes, the queries and the keys. */
+static lz_tensor *require_attention(const char *op, lz_tensor *query, lz_tensor *key,
+                                    lz_tensor *value, lz_dims *scores)
+{
+    LZ_CHECK(lz_require_type(op, query, LZ_FLOAT));
+    lz_tensor *all[] = {query, key, value};
+    bool fit = true;
+    scores->n = 0;
+    for (int i = 0; i < 3; i++) {
+        LZ_CHECK(lz_require_alike(op, query, all[i]));
+        LZ_CHECK(lz_require_rank(op, all[i], 2, LZ_MAX_RANK));
+        fit &= lz_broadcast_with(scores,
+                                 lz_ints_between(lz_sizes_of(all[i]), 0, all[i]->type.rank - 2));
+    }
+    if (!fit || lz_tensor_size(query, -1) != lz_tensor_size(key, -1) ||
+        lz_tensor_size(key, -2) != lz_tensor_size(value, -2))
+        return lz_error(op, LZ_ERR_SHAPE,
+                        "the query %s, key %s and value %s must be [..., queries, d], "
+                        "[..., keys, d] and [..., keys, e], with leading axes that broadcast",
+                        LZ_TYPE_TEXT(query), LZ_TYPE_TEXT(key), LZ_TYPE_TEXT(value));
+    lz_dims_append(scores, LZ_INTS(lz_tensor_size(query, -2), lz_tensor_size(key, -2)));
+    return NULL;
+}
+
+static lz_tensor *masked(lz_tensor *scores, lz_tensor *mask)
+{
+    if (mask->logical != LZ_BOOL)
+        return lz_add(scores, lz_widened(mask));
+    return lz_where(mask, scores, lz_splat(scores, -INFINITY));
+}
+
+lz_tensor *lz_attention(lz_tensor *query, lz_tensor *key, lz_tensor *value, lz_tensor *mask,
+                        bool causal, double scale)
+{
+    lz_dims shape;
+    LZ_CHECK(require_attention(__func__, query, key, value, &shape));
+    if (mask) {
+        if (lz_tensor_dtype(mask) != LZ_BOOL || lz_failed(mask))
+            LZ_CHECK(lz_require_alike(__func__, query, mask));
+        LZ_CHECK(lz_require_stretches(__func__, mask, lz_ints_in(&shape)));
+    }
+    int64_t queries = shape.at[shape.n - 2], keys = shape.at[shape.n - 1];
+    if (scale == 0)
+        scale = 1 / sqrt(fmax((double)lz_tensor_size(query, -1), 1));
+
+    lz_tensor *scores = lz_matmul(lz_widened(query), lz_swap_axes(lz_widened(key), -1, -2));
+    scores = lz_times(scores, scale);
+    if (mask)
+        scores = masked(scores, mask);
+    if (causal && queries > 1)
+        scores = masked(scores, lz_diagonal_mask(query, queries, keys, LZ_CMP_LE, keys - queries));
+    return lz_converted_like(lz_matmul(lz_softmax(scores, -1), lz_widened(value)), query);
+}

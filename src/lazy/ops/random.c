@@ -1,0 +1,234 @@
+/* Stateless random numbers, from the counter-based generator Philox4x32-10 of Salmon, Moraes, Dror
+   and Shaw ("Parallel random numbers: as easy as 1, 2, 3", 2011). */
+#include "lazuli/random.h"
+
+#include <math.h>
+
+#include "base/integers.h"
+#include "lazy/require.h"
+
+/* Words are u32 tensors that broadcast together. */
+typedef struct block {
+    lz_tensor *word[4];
+} block;
+
+static lz_tensor *low_half(lz_tensor *x)
+{
+    return lz_converted(x, LZ_U32);
+}
+
+static lz_tensor *high_half(lz_tensor *x)
+{
+    return low_half(lz_shift_right(x, lz_splat(x, 32)));
+}
+
+static lz_tensor *wide_product(lz_tensor *x, int64_t multiplier)
+{
+    lz_tensor *wide = lz_converted(x, LZ_U64);
+    return lz_mul(wide, lz_splat_int(wide, multiplier));
+}
+
+static block philox(block b, lz_tensor *key0, lz_tensor *key1)
+{
+    for (int round = 0; round < 10; round++) {
+        lz_tensor *first = wide_product(b.word[0], 0xD2511F53);
+        lz_tensor *second = wide_product(b.word[2], 0xCD9E8D57);
+        b.word[0] = lz_bitwise_xor(lz_bitwise_xor(high_half(second), b.word[1]), key0);
+        b.word[1] = low_half(second);
+        b.word[2] = lz_bitwise_xor(lz_bitwise_xor(high_half(first), b.word[3]), key1);
+        b.word[3] = low_half(first);
+        key0 = lz_add(key0, lz_splat_int(key0, 0x9E3779B9));
+        key1 = lz_add(key1, lz_splat_int(key1, 0xBB67AE85));
+    }
+    return b;
+}
+
+lz_tensor *lz_philox(lz_tensor *counter, lz_tensor *key)
+{
+    LZ_CHECK(lz_require_tensors(__func__, LZ_TENSORS(counter, key), LZ_ANY));
+    bool typed = counter->logical == LZ_U32 && key->logical == LZ_U32;
+    if (!typed || lz_tensor_size(counter, -1) != 4 || !lz_same_sizes(lz_sizes_of(key), LZ_INTS(2)))
+        return lz_error(__func__, typed ? LZ_ERR_SHAPE : LZ_ERR_TYPE,
+                        "the counter %s and the key %s must be u32[..., 4] and u32[2]",
+                        LZ_TYPE_TEXT(counter), LZ_TYPE_TEXT(key));
+    block b;
+    for (int i = 0; i < 4; i++)
+        b.word[i] = lz_select(counter, -1, i);
+    lz_tensor *key0 = lz_select(key, 0, 0);
+    return lz_stack(4, philox(b, key0, lz_select(key, 0, 1)).word, -1);
+}
+
+/* The stream of a seed */
+
+static lz_tensor *require_seed(const char *op, lz_tensor *seed, lz_dtype dtype, int rank,
+                               const int64_t *shape)
+{
+    LZ_CHECK(lz_require_type(op, seed, LZ_INTEGER));
+    if (lz_dtypes[seed->logical].bits < 32 || !lz_same_sizes(lz_sizes_of(seed), LZ_INTS(2)))
+        return lz_error(op, LZ_ERR_ARGUMENT, "the seed %s must be two integers of 32 or 64 bits",
+                        LZ_TYPE_TEXT(seed));
+    return lz_require_shape(op, dtype, rank, shape);
+}
+
+/* The first blocks. The seed is scrambled by one block under a fixed key, as TensorFlow does, so
+   that near seeds give unrelated streams. */
+static block stream(lz_tensor *seed, int64_t blocks)
+{
+    lz_tensor *bits = lz_bitcast(seed, lz_dtype_unsigned(lz_dtypes[seed->logical].bits));
+    bits = lz_converted(bits, LZ_U64);
+    lz_tensor *first = lz_select(bits, 0, 0), *low = low_half(first), *zero = lz_splat(low, 0);
+    lz_tensor *high = lz_bitwise_xor(high_half(first), low_half(lz_select(bits, 0, 1)));
+    lz_tensor *key0 = lz_splat_int(low, 0x3ec8f720), *key1 = lz_splat_int(low, 0x02461e29);
+    block mixed = philox((block){{low, zero, high, zero}}, key0, key1);
+
+    lz_tensor *count = lz_record_iota(seed, LZ_U64, LZ_INTS(blocks), 0);
+    block counter = {{low_half(count), NULL, mixed.word[2], mixed.word[3]}};
+    counter.word[1] = high_half(count);
+    return philox(counter, mixed.word[0], mixed.word[1]);
+}
+
+/* A sequence, dealt out in turn to a few lanes. It is cheaper to work on those, and gather last. */
+typedef struct lanes {
+    int n;
+    lz_tensor *at[4];
+} lanes;
+
+static lanes random_lanes(lz_tensor *seed, int bits, lz_ints shape)
+{
+    lanes words = {.n = bits > 32 ? 2 : 4};
+    block b = stream(seed, lz_divide_up(lz_ints_product(shape), words.n));
+    for (int i = 0; i < words.n; i++) {
+        words.at[i] = b.word[i];
+        if (bits > 32) {
+            lz_tensor *high = lz_converted(b.word[2 * i + 1], LZ_U64);
+            high = lz_shift_left(high, lz_splat(high, 32));
+            words.at[i] = lz_bitwise_or(high, lz_converted(b.word[2 * i], LZ_U64));
+        }
+    }
+    return words;
+}
+
+static lz_tensor *gathered(const lanes *values, lz_ints shape)
+{
+    lz_tensor *sequence = lz_flatten(lz_stack(values->n, values->at, 1), 0, 1);
+    return lz_record_reshape(lz_slice_axis(sequence, 0, 0, lz_ints_product(shape), 1), shape);
+}
+
+static lz_tensor *random_words(lz_tensor *seed, int bits, lz_ints shape)
+{
+    lanes words = random_lanes(seed, bits, shape);
+    return gathered(&words, shape);
+}
+
+/* In [0, 1), in f32 or f64, from as many of each word's top bits as dtype has in its mantissa. */
+static lanes unit_lanes(lz_tensor *seed, lz_dtype dtype, lz_ints shape)
+{
+    bool wide = dtype == LZ_F64;
+    int kept = lz_dtypes[dtype].mantissa_bits;
+    lanes units = random_lanes(seed, wide ? 64 : 32, shape);
+    for (int i = 0; i < units.n; i++) {
+        lz_tensor *top =
+            lz_shift_right(units.at[i], lz_splat(units.at[i], (wide ? 64 : 32) - kept));
+        top = lz_converted(lz_bitcast(top, wide ? LZ_I64 : LZ_I32), wide ? LZ_F64 : LZ_F32);
+        units.at[i] = lz_times(top, ldexp(1, -kept));
+    }
+    return units;
+}
+
+static lz_tensor *random_units(lz_tensor *seed, lz_dtype dtype, lz_ints shape)
+{
+    lanes units = unit_lanes(seed, dtype, shape);
+    return gathered(&units, shape);
+}
+
+/* Distributions */
+
+lz_tensor *lz_random_bits(lz_tensor *seed, lz_dtype dtype, int rank, const int64_t *shape)
+{
+    LZ_CHECK(require_seed(__func__, seed, dtype, rank, shape));
+    if (dtype != LZ_U32 && dtype != LZ_U64)
+        return lz_error(__func__, LZ_ERR_TYPE, "%s is not u32 or u64", lz_dtype_name(dtype));
+    return random_words(seed, lz_dtypes[dtype].bits, (lz_ints){rank, shape});
+}
+
+/* The range may not fit in a signed type, so the arithmetic is unsigned. */
+static lz_tensor *uniform_integers(lz_tensor *seed, lz_ints shape, lz_tensor *low, lz_tensor *high)
+{
+    int bits = lz_dtypes[low->logical].bits > 32 ? 64 : 32;
+    lz_dtype words = lz_dtype_unsigned(bits), wide = words;
+    if (lz_dtype_is(low->logical, LZ_SIGNED))
+        wide = bits == 64 ? LZ_I64 : LZ_I32;
+    lz_tensor *least = lz_bitcast(lz_converted(low, wide), words);
+    lz_tensor *range = lz_sub(lz_bitcast(lz_converted(high, wide), words), least);
+    range = lz_maximum(range, lz_splat(range, 1));
+    return lz_bitcast(lz_add(least, lz_rem(random_words(seed, bits, shape), range)), wide);
+}
+
+lz_tensor *lz_random_uniform(lz_tensor *seed, int rank, const int64_t *shape, lz_tensor *low,
+                             lz_tensor *high)
+{
+    lz_ints sizes = {rank, shape};
+    LZ_CHECK(lz_require_type(__func__, low, LZ_REAL));
+    LZ_CHECK(lz_require_alike(__func__, low, high));
+    LZ_CHECK(require_seed(__func__, seed, low->type.dtype, rank, shape));
+    LZ_CHECK(lz_require_stretches(__func__, low, sizes));
+    LZ_CHECK(lz_require_stretches(__func__, high, sizes));
+    if (lz_dtype_is(low->logical, LZ_INTEGER))
+        return lz_converted_like(uniform_integers(seed, sizes, low, high), low);
+    lz_tensor *least = lz_widened(low), *range = lz_sub(lz_widened(high), least);
+    lz_tensor *scaled = lz_mul(random_units(seed, low->type.dtype, sizes), range);
+    return lz_converted_like(lz_add(scaled, least), low);
+}
+
+static lz_dtype working_type(lz_dtype dtype)
+{
+    return dtype == LZ_F64 ? LZ_F64 : LZ_F32;
+}
+
+/* Box and Muller's transform turns each pair of uniform numbers into two normal ones. */
+lz_tensor *lz_random_normal(lz_tensor *seed, lz_dtype dtype, int rank, const int64_t *shape)
+{
+    LZ_CHECK(lz_require_dtype(__func__, dtype, LZ_FLOAT));
+    LZ_CHECK(require_seed(__func__, seed, dtype, rank, shape));
+    lanes values = unit_lanes(seed, working_type(dtype), (lz_ints){rank, shape});
+    for (int i = 0; i < values.n; i += 2) {
+        lz_tensor *positive = lz_maximum(values.at[i], lz_splat(values.at[i], 1e-7));
+        lz_tensor *radius = lz_sqrt(lz_times(lz_log(positive), -2));
+        lz_tensor *angle = lz_times(values.at[i + 1], 2 * M_PI);
+        values.at[i] = lz_mul(lz_sin(angle), radius);
+        values.at[i + 1] = lz_mul(lz_cos(angle), radius);
+    }
+    return lz_converted(gathered(&values, (lz_ints){rank, shape}), dtype);
+}
+
+/* The inverse of the distribution function. Rounding could carry it just past the cut. */
+lz_tensor *lz_truncated_normal(lz_tensor *uniform)
+{
+    LZ_CHECK(lz_require_type(__func__, uniform, LZ_FLOAT));
+    lz_tensor *centred = lz_plus(lz_times(lz_widened(uniform), 2), -1);
+    lz_tensor *x = lz_times(lz_erfinv(lz_times(centred, erf(M_SQRT2))), M_SQRT2);
+    lz_tensor *cut = lz_splat(x, 2);
+    return lz_converted_like(lz_clip(x, lz_neg(cut), cut), uniform);
+}
+
+lz_tensor *lz_random_truncated_normal(lz_tensor *seed, lz_dtype dtype, int rank,
+                                      const int64_t *shape)
+{
+    LZ_CHECK(lz_require_dtype(__func__, dtype, LZ_FLOAT));
+    LZ_CHECK(require_seed(__func__, seed, dtype, rank, shape));
+    lz_tensor *uniform = random_units(seed, working_type(dtype), (lz_ints){rank, shape});
+    return lz_converted(lz_truncated_normal(uniform), dtype);
+}
+
+lz_tensor *lz_dropout(lz_tensor *x, lz_tensor *seed, double probability)
+{
+    LZ_CHECK(lz_require_type(__func__, x, LZ_FLOAT));
+    LZ_CHECK(require_seed(__func__, seed, LZ_F32, x->type.rank, x->type.dims));
+    if (!(probability >= 0 && probability <= 1))
+        return lz_error(__func__, LZ_ERR_ARGUMENT, "the probability %g is not from 0 to 1",
+                        probability);
+    lz_tensor *draws = random_units(seed, LZ_F32, lz_sizes_of(x)), *wide = lz_widened(x);
+    lz_tensor *kept = lz_greater_equal(draws, lz_scalar_like(draws, probability));
+    lz_tensor *scale = lz_scalar_like(wide, probability < 1 ? 1 / (1 - probability) : 0);
+    return lz_converted_like(lz_where(kept, lz_mul(wide, scale), lz_splat(wide, 0)), x);
+}

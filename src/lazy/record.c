@@ -1,0 +1,320 @@
+/* Making a pending tensor from a step and its inputs. */
+#include "lazy/record.h"
+
+#include "base/integers.h"
+#include "lazy/compute.h"
+#include "lazy/trace.h"
+#include "runtime/devices.h"
+
+/* A tensor and all that it points to are one allocation, so its parts are measured, then copied. */
+
+static size_t string_bytes(const char *string)
+{
+    return lz_round_up((int64_t)strlen(string) + 1, sizeof(int64_t));
+}
+
+static size_t measure(const lz_step *step, int n_in, bool tuple)
+{
+    size_t bytes = n_in * sizeof(lz_tensor *) + step->n_attrs * sizeof(lz_attr) +
+                   step->words.n * sizeof(int64_t);
+    for (int i = 0; i < step->n_attrs; i++) {
+        lz_attr_kind kind = lz_attr_kind_of(step->attrs[i].key);
+        if (kind == LZ_ATTR_INTS)
+            bytes += step->attrs[i].ints.n * sizeof(int64_t);
+        else if (kind == LZ_ATTR_STRING)
+            bytes += string_bytes(step->attrs[i].string);
+    }
+    for (int i = 0; tuple && i < step->n_types; i++)
+        bytes += sizeof(lz_type) + step->types[i].rank * sizeof(int64_t) + sizeof(lz_tensor *);
+    return bytes;
+}
+
+static void *take(char **tail, size_t bytes)
+{
+    *tail += bytes;
+    return *tail - bytes;
+}
+
+static lz_ints copy_ints(char **tail, lz_ints list)
+{
+    int64_t *copy = take(tail, list.n * sizeof *copy);
+    for (int i = 0; i < list.n; i++)
+        copy[i] = list.at[i];
+    return (lz_ints){list.n, copy};
+}
+
+static lz_attr *copy_attrs(char **tail, const lz_step *step)
+{
+    lz_attr *attrs = take(tail, step->n_attrs * sizeof *attrs);
+    for (int i = 0; i < step->n_attrs; i++) {
+        lz_attr attr = step->attrs[i];
+        lz_attr_kind kind = lz_attr_kind_of(attr.key);
+        if (kind == LZ_ATTR_INTS)
+            attr.ints = copy_ints(tail, attr.ints);
+        else if (kind == LZ_ATTR_STRING)
+            attr.string =
+                memcpy(take(tail, string_bytes(attr.string)), attr.string, strlen(attr.string) + 1);
+        attrs[i] = attr;
+    }
+    return attrs;
+}
+
+static void copy_members(char **tail, lz_tensor *x, const lz_step *step)
+{
+    lz_type *members = take(tail, step->n_types * sizeof *members);
+    x->parts = take(tail, step->n_types * sizeof *x->parts);
+    for (int i = 0; i < step->n_types; i++) {
+        members[i] = step->types[i];
+        members[i].dims = copy_ints(tail, lz_shape_of(members[i])).at;
+        x->parts[i] = NULL;
+    }
+    x->step.n_types = step->n_types;
+    x->step.types = x->type.members = members;
+}
+
+/* Keeps the inputs, and takes from them all that a tensor inherits. */
+static void connect(lz_context *context, lz_tensor *x, lz_tensor *const *in)
+{
+    int64_t weight = 1, clock = context->clock;
+    bool taped = false;
+    for (int i = 0; i < x->n_in; i++) {
+        lz_tensor *input = x->in[i] = lz_keep(in[i]);
+        clock = lz_greatest(clock, input->serial);
+        weight += input->state == LZ_PENDING ? input->weight : 0;
+        taped |= context->tape && (input->tape == context->tape || input->tracks);
+        if (input->type.dtype == x->type.dtype && input->logical != input->type.dtype)
+            x->logical = input->logical;
+    }
+    x->serial = context->clock = clock + 1;
+    x->weight = (int32_t)lz_least(weight, LZ_TRACE_LIMIT);
+    x->device = x->n_in ? in[0]->device : context->device;
+    if (taped && lz_dtype_is(x->type.dtype, LZ_INEXACT)) {
+        x->tape = context->tape;
+        x->tape->references++;
+    }
+}
+
+static lz_tensor *make(lz_context *context, const lz_step *step, lz_type type, int n_in,
+                       lz_tensor *const *in)
+{
+    bool tuple = type.kind == LZ_TYPE_TUPLE;
+    void *room;
+    lz_tensor *x = lz_tensor_new(type, measure(step, n_in, tuple), &room);
+    if (!x)
+        return lz_hold(context, NULL);
+
+    char *tail = room;
+    x->step.op = step->op;
+    x->step.combiner = step->combiner;
+    x->step.n_bodies = step->n_bodies;
+    x->step.n_attrs = step->n_attrs;
+    x->step.attrs = copy_attrs(&tail, step);
+    x->step.words = copy_ints(&tail, step->words);
+    if (tuple)
+        copy_members(&tail, x, step);
+    x->in = take(&tail, n_in * sizeof *x->in);
+    x->n_in = n_in;
+    connect(context, x, in);
+    return lz_hold(context, x);
+}
+
+/* Checking */
+
+static const char *short_name(lz_op op)
+{
+    return op < LZ_OP_COUNT ? strchr(lz_op_name(op), '.') + 1 : "a body";
+}
+
+static lz_tensor *require_inputs(const lz_step *step, int n_in, lz_tensor *const *in)
+{
+    for (int i = 0; i < n_in; i++)
+        if (lz_failed(in[i]))
+            return lz_pass_on(in[i]);
+    for (int i = 1; i < n_in - step->n_bodies; i++) {
+        lz_device a = in[0]->device, b = in[i]->device;
+        if (!lz_same_device(a, b))
+            return lz_error(
+                short_name(step->op), LZ_ERR_DEVICE, "%s is on %s:%d, but %s is on %s:%d",
+                lz_describe(in[0]).text, a.kind == LZ_DEVICE_CPU ? "cpu" : "cuda", a.index,
+                lz_describe(in[i]).text, b.kind == LZ_DEVICE_CPU ? "cpu" : "cuda", b.index);
+    }
+    return NULL;
+}
+
+/* Only a step that makes a shape of its own can pass the limits. */
+static lz_tensor *require_limits(const lz_step *step)
+{
+    if (step->op >= LZ_OP_COUNT || lz_op_has(step->op, LZ_ELEMENTWISE))
+        return NULL;
+    lz_type type = step->types[0];
+    lz_status status = lz_check_shape("a result", type.dtype, type.rank, type.dims, NULL);
+    return status == LZ_OK ? NULL : lz_error_from(status);
+}
+
+typedef struct inference {
+    const lz_step *step;
+    int n_in;
+    lz_tensor *const *in;
+    lz_module module;
+    lz_type type;
+} inference;
+
+static void infer(void *context)
+{
+    inference *job = context;
+    lz_region region = {0};
+    lz_builder b = {.module = &job->module, .region = &region};
+    lz_value *values = LZ_NEW(&job->module.arena, lz_value, job->n_in);
+    lz_value **in = lz_arena_take(&job->module.arena, job->n_in, sizeof *in);
+    for (int i = 0; i < job->n_in; i++) {
+        values[i].type = job->in[i]->type;
+        in[i] = &values[i];
+    }
+    job->type = lz_build_step(&b, job->step, job->n_in, in, NULL)[0]->type;
+}
+
+static lz_tensor *make_inferred(lz_context *context, const lz_step *step, int n_in,
+                                lz_tensor *const *in)
+{
+    inference job = {step, n_in, in, .module.arena = lz_scratch_take(context)};
+    lz_status status = lz_try(infer, &job);
+    lz_tensor *x =
+        status == LZ_OK ? make(context, step, job.type, n_in, in) : lz_error_from(status);
+    lz_scratch_give_back(context, &job.module.arena);
+    return x;
+}
+
+/* Recording */
+
+/* A body is compiled whole, and a broadcast would be far larger computed than it is pending. */
+static bool can_cut_at(const lz_context *context, const lz_tensor *x)
+{
+    return !context->open_bodies && context->clock >= context->next_survey &&
+           x->step.op < LZ_OP_COUNT && x->step.op != LZ_OP_BROADCAST_IN_DIM;
+}
+
+static lz_tensor *cut_if_large(lz_context *context, lz_tensor *x)
+{
+    if (x->weight < LZ_TRACE_LIMIT || !can_cut_at(context, x))
+        return x;
+    lz_status status = lz_cut_trace(context, x);
+    return status == LZ_OK ? x : lz_error_from(status);
+}
+
+lz_tensor *lz_record(const lz_step *step, int n_in, lz_tensor *const *in)
+{
+    lz_tensor *error = require_inputs(step, n_in, in);
+    if (error)
+        return error;
+    lz_context *context = lz_context_current();
+    if (!step->n_types)
+        return cut_if_large(context, make_inferred(context, step, n_in, in));
+    return require_limits(step)
+               ?: cut_if_large(context, make(context, step, step->types[0], n_in, in));
+}
+
+lz_status lz_conclude(lz_tensor *error, int count, lz_tensor **results)
+{
+    for (int i = 0; !error && i < count; i++)
+        error = lz_failed(results[i]) ? results[i] : NULL;
+    for (int i = 0; error && results && i < count; i++)
+        results[i] = error;
+    return error ? lz_tensor_status(error) : LZ_OK;
+}
+
+lz_tensor *lz_relabelled(lz_tensor *x, lz_dtype logical)
+{
+    if (!lz_failed(x))
+        x->logical = logical;
+    return x;
+}
+
+lz_status lz_record_all(const lz_step *step, int n_in, lz_tensor *const *in, lz_tensor **results)
+{
+    lz_context *context = lz_context_current();
+    lz_type tuple = {LZ_TYPE_TUPLE, LZ_F32, .rank = step->n_types};
+    lz_tensor *whole = require_inputs(step, n_in, in) ?: make(context, step, tuple, n_in, in);
+    if (lz_failed(whole))
+        return lz_conclude(whole, step->n_types, results);
+
+    /* No other thread can reach the parts until this returns. */
+    for (int i = 0; i < step->n_types; i++) {
+        lz_step part = {LZ_STEP_PART, LZ_ATTRS({LZ_A_INDEX, .integer = i})};
+        results[i] = make(context, &part, whole->type.members[i], 1, &whole);
+        if (lz_failed(results[i]))
+            return lz_conclude(results[i], step->n_types, results);
+        results[i]->logical = results[i]->type.dtype;
+        whole->parts[i] = results[i];
+    }
+    return LZ_OK;
+}
+
+/* Bodies */
+
+int64_t lz_body_begin(int count, lz_tensor *const *models, bool elements, lz_tensor **arguments)
+{
+    lz_context *context = lz_context_current();
+    context->open_bodies++;
+    for (int i = 0; i < count; i++) {
+        lz_type type = models[i]->type;
+        type.rank = elements ? 0 : type.rank;
+        lz_tensor *x = lz_tensor_new(type, 0, NULL);
+        if (x) {
+            x->logical = models[i]->logical;
+            x->device = models[i]->device;
+            x->state = LZ_PLACEHOLDER;
+        }
+        arguments[i] = lz_hold(context, x);
+    }
+    return context->clock;
+}
+
+typedef struct sealing {
+    lz_arena arena;
+    int64_t mark;
+    int n_arguments, n_results, n_captures;
+    lz_tensor *const *arguments, *const *results;
+    lz_tensor **captures; /* with references */
+    lz_code code;
+} sealing;
+
+static void seal(void *context)
+{
+    sealing *s = context;
+    lz_trace trace = {.arena = &s->arena, .since = s->mark};
+    for (int i = 0; i < s->n_arguments; i++)
+        lz_trace_reach(&trace, s->arguments[i]);
+    for (int i = 0; i < s->n_results; i++)
+        lz_trace_add_result(&trace, s->results[i]);
+    lz_trace_walk(&trace);
+    lz_trace_encode(&trace, &s->code);
+    s->captures = lz_arena_take(&s->arena, trace.leaves.n, sizeof *s->captures);
+    for (int i = s->n_arguments; i < trace.leaves.n; i++)
+        s->captures[s->n_captures++] = lz_keep(lz_trace_at(&trace, trace.leaves, i)->tensor);
+}
+
+lz_tensor *lz_body_end(int64_t mark, int n_arguments, lz_tensor *const *arguments, int n_results,
+                       lz_tensor *const *results)
+{
+    lz_context *context = lz_context_current();
+    context->open_bodies--;
+    lz_step step = {LZ_STEP_BODY, LZ_TYPES(lz_tensor_type(LZ_F32, 0, NULL))};
+    lz_tensor *error =
+        require_inputs(&step, n_arguments, arguments) ?: require_inputs(&step, n_results, results);
+    if (error)
+        return error;
+
+    sealing s = {lz_scratch_take(context), mark, n_arguments, n_results, .arguments = arguments,
+                 .results = results};
+    lz_graph_lock();
+    lz_status status = lz_try(seal, &s);
+    lz_graph_unlock();
+
+    step.words = (lz_ints){s.code.n, s.code.at};
+    lz_tensor *body =
+        status == LZ_OK ? lz_record(&step, s.n_captures, s.captures) : lz_error_from(status);
+    while (s.n_captures)
+        lz_drop(s.captures[--s.n_captures]);
+    lz_scratch_give_back(context, &s.arena);
+    return body;
+}

@@ -1,0 +1,154 @@
+/* What a tensor is inside, and how its life ends.
+
+   A tensor is a node of a graph: a step, which is one primitive of the graph IR, and references to
+   the tensors that the step reads. Computing it stores its elements and lets go of those inputs.
+
+   What may change after a tensor is made (its state, elements, n_in, link, slots, parts and the
+   trace's marks) changes under the graph lock. The state is stored last, and may be read without
+   the lock. Nothing is dropped under the lock, since a drop may call a borrow's release. */
+#ifndef LZ_LAZY_TENSOR_H
+#define LZ_LAZY_TENSOR_H
+
+#include "ir/build.h"
+#include "lazuli/tensor.h"
+#include "runtime/array.h"
+
+/* Steps that are not ops of the IR. */
+#define LZ_STEP_DATA ((lz_op)LZ_OP_COUNT)        /* no inputs: data, a placeholder or an error */
+#define LZ_STEP_PART ((lz_op)(LZ_OP_COUNT + 1))  /* result INDEX of a step that has several */
+#define LZ_STEP_ALIAS ((lz_op)(LZ_OP_COUNT + 2)) /* the first input, whatever others there are */
+#define LZ_STEP_BODY ((lz_op)(LZ_OP_COUNT + 3))  /* a region; its inputs are what it captures */
+
+/* One element of any type. */
+typedef struct lz_element {
+    int64_t words[2];
+} lz_element;
+
+typedef struct lz_step {
+    lz_op op;
+    /* Stands for the regions of a step without bodies. For reduce, reduce_window and scan it is an
+       op that lz_build_identity takes, and the identity is not an input. For scatter it may also be
+       LZ_OP_COPY, which overwrites. For select_and_scatter, whose scatter adds to zeros that are
+       not an input, it is LZ_OP_MAXIMUM or LZ_OP_MINIMUM. */
+    lz_op combiner;
+    int n_bodies; /* how many of the inputs, at the end, are its regions */
+    int n_attrs, n_types;
+    const lz_attr *attrs; /* none is dense */
+    const lz_type *types; /* of the results */
+    lz_ints words;        /* a constant's one element, or a body's code (trace.h) */
+} lz_step;
+
+typedef enum lz_state {
+    LZ_PENDING,
+    LZ_RUNNING, /* an output of some thread's computation */
+    LZ_READY,
+    LZ_FAILED,
+    LZ_PLACEHOLDER, /* an argument of a body */
+} lz_state;
+
+#define LZ_PLACEHOLDER_MESSAGE                                                                     \
+    "a tensor inside a loop, a branch or a comparator has no single value to compute"
+
+/* A member or the head of a circular list that holds no references. Zeroed, it is in no list. */
+typedef struct lz_link {
+    struct lz_link *previous, *next;
+} lz_link;
+
+/* A context's period of tracking: from lz_track until no tracking scope is left. */
+typedef struct lz_tape {
+    _Atomic int64_t references;
+    bool open;
+    lz_link computed; /* tensors that keep their inputs only because it is open */
+} lz_tape;
+
+struct lz_tensor {
+    /* A pending tensor that a slot holds is on a context's list, and a computed one that keeps its
+       history is on its tape's. */
+    lz_link link;
+    _Atomic int64_t references;
+    _Atomic lz_state state;
+    lz_dtype logical; /* what the user sees; type.dtype is how it is stored */
+    lz_type type;     /* a tuple, for a step with several results */
+    lz_device device;
+
+    lz_step step;
+    lz_tensor **in;
+    int n_in;
+    int32_t weight; /* at least the number of pending tensors that it depends on */
+    int64_t serial; /* greater than those of its inputs, and of its context's earlier tensors */
+
+    lz_tape *tape; /* if gradients flow through it, to a tensor that was tracked when it was made */
+    _Atomic int32_t tracks;
+    int32_t slots;
+    bool was_listed, borrowed;
+
+    int32_t place; /* in the latest trace to reach it */
+    int64_t visit; /* which trace that was */
+    union {
+        struct {             /* once it is ready */
+            void *data;      /* dense and row-major */
+            lz_block *block; /* NULL if data is in small */
+            lz_element small;
+        };
+        struct { /* if it has failed */
+            lz_status status;
+            char *message; /* NULL if there was no memory for it */
+        };
+        lz_tensor **parts; /* of a tuple: those that are still pending, without references */
+    };
+};
+
+static inline bool lz_failed(const lz_tensor *x)
+{
+    return x->state == LZ_FAILED;
+}
+
+/* With one reference, a copy of the type, and extra bytes at *tail. The rest is zero, except that
+   its step is LZ_STEP_DATA. NULL if there is no memory. */
+lz_tensor *lz_tensor_new(lz_type type, size_t extra, void **tail);
+
+/* Gives it room for its elements, which are not zeroed. */
+lz_status lz_tensor_allocate(lz_tensor *x);
+
+/* Makes it an error, with a copy of the message. */
+void lz_tensor_fail(lz_tensor *x, lz_status status, const char *message);
+const char *lz_tensor_message(const lz_tensor *x);
+
+/* The error that stands in when there is no memory for another. */
+lz_tensor *lz_out_of_memory(void);
+
+/* For messages: like "f32[32,784]", and "f32[2] stored as bf16". */
+lz_description lz_describe(const lz_tensor *x);
+
+/* A step's attributes. An absent integer is 0, and an absent list is empty. */
+int64_t lz_step_int(const lz_step *step, lz_attr_key key);
+lz_ints lz_step_ints(const lz_step *step, lz_attr_key key);
+
+void lz_tape_drop(lz_tape *tape); /* takes NULL too */
+
+void lz_graph_lock(void);
+void lz_graph_unlock(void);
+/* With the lock held: waits until some running tensors have settled, and says that some have. */
+void lz_graph_wait(void);
+void lz_graph_notify(void);
+
+/* The rest needs the lock. */
+
+void lz_link_init(lz_link *list);
+/* Moves it to the end of that list. */
+void lz_enlist(lz_tensor *x, lz_link *list);
+void lz_delist(lz_tensor *x);
+
+static inline lz_tensor *lz_listed_tensor(lz_link *link)
+{
+    return (lz_tensor *)link;
+}
+
+/* Keeps a tensor that was reached without a reference, unless it is already being freed. */
+bool lz_try_keep(lz_tensor *x);
+
+/* Takes it off its list and cuts it from its inputs. Returns how many references in x->in are now
+   the caller's to drop. */
+int lz_detach(lz_tensor *x);
+
+#endif
