@@ -211,6 +211,23 @@ TEST(layers_and_their_gradients_are_right_in_every_layout)
             check_conv(i, layers[i], layout);
 }
 
+TEST(large_inputs_with_small_kernels_are_staged_in_bands)
+{
+    const lz_conv layers[] = {
+        square_conv(50, 4, 1, 1, AXIS(31, 3, 31, 1, 1, 1, 1)),
+        square_conv(1, 4, 1, 33, AXIS(89, 2, 46, 2, 2, 1, 1)),
+        square_conv(1, 1, 1, 1, AXIS(500, 2, 500, 1, 1, 1, 2)),
+    };
+    for (int i = 0; i < LZ_COUNT_OF(layers); i++) {
+        for (int layout = CHANNELS_LAST; layout <= SCRAMBLED; layout++)
+            check_conv(i, layers[i], layout);
+        problem p = make_problem(&(uint64_t){1}, layers[i], CHANNELS_LAST);
+        p.conv.threads = 1;
+        assert_true(lz_conv_workspace(&p.conv) < 200000);
+        free_problem(&p);
+    }
+}
+
 TEST(winograd_is_accurate_at_ragged_edges_in_every_layout)
 {
     for (int i = 0; i < 8; i++) {
@@ -251,6 +268,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_convolutions_agree_with_the_specification),
         cmocka_unit_test(layers_and_their_gradients_are_right_in_every_layout),
+        cmocka_unit_test(large_inputs_with_small_kernels_are_staged_in_bands),
         cmocka_unit_test(winograd_is_accurate_at_ragged_edges_in_every_layout),
         cmocka_unit_test(an_exact_convolution_keeps_a_nan_within_its_windows),
         cmocka_unit_test(vast_padding_and_dilation_take_no_memory),

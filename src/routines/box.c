@@ -59,8 +59,9 @@ static void copy_part(void *context, int64_t index, int worker)
     c->micro->transfer(&t);
 }
 
-/* For a destination that is dense along no axis. The last axis is the columns. */
-static void scatter_row(void *context, int64_t row, int worker)
+/* For long rows that are dense on both sides, and for a destination that is dense along no axis,
+   where the columns are the last one. */
+static void copy_row(void *context, int64_t row, int worker)
 {
     (void)worker;
     const copy *c = context;
@@ -68,6 +69,10 @@ static void scatter_row(void *context, int64_t row, int worker)
     char *to = c->to + lz_walk_offset(&c->to_rows, row);
     int64_t from_step = lz_walk_step(&c->from_columns), to_step = lz_walk_step(&c->to_columns);
     bool wide = c->micro->size == 8;
+    if (to_step == c->micro->size) {
+        memcpy(to, from, c->columns * to_step);
+        return;
+    }
     for (int64_t i = c->columns; i > 0; i--, from += from_step, to += to_step) {
         if (wide)
             memcpy(to, from, 8);
@@ -102,8 +107,8 @@ void lz_box_copy(const lz_box *box, const lz_micro *micro, int threads, const ch
     c.columns = lz_walk_length(&c.from_columns);
     c.column_parts = lz_divide_up(c.columns, LZ_MAX_OFFSETS);
     threads = lz_threads_worth(threads, (double)(c.rows * c.columns) / 2);
-    if (scatters)
-        lz_parallel(threads, c.rows, scatter_row, &c);
+    if (scatters || (c.columns >= 32 && lz_walk_is_dense(&c.from_columns, micro->size)))
+        lz_parallel(threads, c.rows, copy_row, &c);
     else
         lz_parallel(threads, lz_divide_up(c.rows, TASK_ROWS) * c.column_parts, copy_part, &c);
 }

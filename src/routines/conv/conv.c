@@ -1,37 +1,15 @@
-/* Chooses a method, and rewrites the convolution into one that the method takes:
-
-   - A dilated input is split into phases, each an ordinary convolution with some of the taps.
-   - The input is staged in the workspace, if it must be padded or have another axis last.
-   - So is the output, if the method cannot write its layout. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "routines/box.h"
-#include "routines/conv/methods.h"
+/* Chooses a method for a convolution, after splitting it into phases or bands if that saves work.
+ */
+#include "routines/conv/staging.h"
 #include "routines/effort.h"
 #include "runtime/threads.h"
 
-enum { FEATURES, GROUPS, BATCH, SPATIAL, MAX_AXES = SPATIAL + LZ_CONV_SPATIAL_AXES };
-
-typedef struct plan {
-    const lz_conv_method *method;
-    lz_conv conv;                      /* as the method sees it */
-    int64_t input_bytes, output_bytes; /* 0 for what is not staged */
-    int64_t input_at, output_at, method_at, bytes;
-} plan;
-
-/* How much of the padded and dilated input the windows reach. */
-static int64_t extent_of(const lz_conv_axis *x)
+static int64_t count_outputs(const lz_conv *conv)
 {
-    return (x->output_size - 1) * x->step + (x->kernel_size - 1) * x->kernel_dilation + 1;
-}
-
-static bool reads_padding(const lz_conv *conv)
-{
-    for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + conv->n_spatial; x++)
-        if (x->pad_low > 0 || x->input_dilation > 1 || extent_of(x) - x->pad_low > x->input_size)
-            return true;
-    return false;
+    int64_t count = conv->batch * conv->groups * conv->out_features;
+    for (int d = 0; d < conv->n_spatial; d++)
+        count *= conv->spatial[d].output_size;
+    return count;
 }
 
 /* Whether the padded input would dwarf both the input and all the windows together. */
@@ -39,7 +17,7 @@ static bool is_mostly_padding(const lz_conv *conv)
 {
     double excess = 1;
     for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + conv->n_spatial; x++)
-        excess *= (double)extent_of(x) /
+        excess *= (double)lz_conv_extent(x) /
                   ((double)x->input_size + (double)x->output_size * (double)x->kernel_size);
     return excess > 16;
 }
@@ -51,174 +29,6 @@ static const lz_conv_method *choose_method(const lz_conv *conv)
     if (conv->out_features == 1 && conv->groups >= 4)
         return &lz_conv_depthwise;
     return lz_winograd_pays(conv) ? &lz_conv_winograd : &lz_conv_windows;
-}
-
-/* Staging */
-
-/* Replaces the strides by dense ones in the same order, but with the axis last last, if that is not
-   -1. Returns the number of elements. */
-static int64_t make_dense(int n, const int64_t *sizes, int64_t *const *strides, int last)
-{
-    lz_box order = {0};
-    for (int i = 0; i < n; i++)
-        lz_box_add(&order, sizes[i], i, i == last ? 0 : llabs(*strides[i]) + 1);
-    int64_t count = 1;
-    for (int i = order.n - 1; i >= 0; count *= order.at[i--].size)
-        *strides[order.at[i].from_stride] = count;
-    return count;
-}
-
-static int64_t restride_input(lz_conv *conv, const lz_conv_method *method)
-{
-    int64_t sizes[MAX_AXES] = {conv->in_features, conv->groups, conv->batch};
-    int64_t *strides[MAX_AXES] = {&conv->input_feature_stride, &conv->input_group_stride,
-                                  &conv->input_batch_stride};
-    for (int d = 0; d < conv->n_spatial; d++) {
-        lz_conv_axis *x = &conv->spatial[d];
-        if (!method->pads) {
-            x->input_size = extent_of(x);
-            x->pad_low = 0;
-            x->input_dilation = 1;
-        }
-        sizes[SPATIAL + d] = x->input_size;
-        strides[SPATIAL + d] = &x->input_stride;
-    }
-    int last = method->last == LZ_FEATURES_LAST ? FEATURES
-               : method->last == LZ_GROUPS_LAST ? GROUPS
-                                                : -1;
-    return make_dense(SPATIAL + conv->n_spatial, sizes, strides, last);
-}
-
-static int64_t restride_output(lz_conv *conv, const lz_conv_method *method)
-{
-    int64_t sizes[MAX_AXES] = {conv->groups * conv->out_features, 1, conv->batch};
-    int64_t *strides[MAX_AXES] = {&conv->output_feature_stride, &(int64_t){0},
-                                  &conv->output_batch_stride};
-    for (int d = 0; d < conv->n_spatial; d++) {
-        sizes[SPATIAL + d] = conv->spatial[d].output_size;
-        strides[SPATIAL + d] = &conv->spatial[d].output_stride;
-    }
-    return make_dense(SPATIAL + conv->n_spatial, sizes, strides,
-                      method->last == LZ_ANY_LAST ? -1 : FEATURES);
-}
-
-static bool takes_input(const lz_conv_method *method, const lz_conv *conv)
-{
-    if (method->last == LZ_FEATURES_LAST && conv->input_feature_stride != 1)
-        return false;
-    if (method->last == LZ_GROUPS_LAST && conv->input_group_stride != 1)
-        return false;
-    return method->pads || !reads_padding(conv);
-}
-
-static bool takes_output(const lz_conv_method *method, const lz_conv *conv)
-{
-    if (conv->output_feature_stride == 1)
-        return true;
-    bool has_dense_axis = conv->batch > 1 && conv->output_batch_stride == 1;
-    for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + conv->n_spatial; x++)
-        has_dense_axis |= x->output_size > 1 && x->output_stride == 1;
-    return method->last == LZ_ANY_LAST && has_dense_axis;
-}
-
-static plan make_plan(const lz_conv *conv)
-{
-    plan p = {.method = choose_method(conv), .conv = *conv};
-    int64_t size = lz_dtype_size(conv->dtype);
-    if (!takes_input(p.method, conv))
-        p.input_bytes = restride_input(&p.conv, p.method) * size;
-    if (!takes_output(p.method, conv))
-        p.output_bytes = restride_output(&p.conv, p.method) * size;
-    p.input_at = lz_reserve(&p.bytes, p.input_bytes);
-    p.output_at = lz_reserve(&p.bytes, p.output_bytes);
-    p.method_at = lz_reserve(&p.bytes, p.method->workspace(&p.conv));
-    return p;
-}
-
-typedef struct clearing {
-    char *start;
-    int64_t bytes;
-} clearing;
-
-enum { CLEARING_BYTES = 32 << 10 };
-
-static void clear_part(void *context, int64_t index, int worker)
-{
-    (void)worker;
-    const clearing *c = context;
-    int64_t at = index * CLEARING_BYTES;
-    memset(c->start + at, 0, lz_least(CLEARING_BYTES, c->bytes - at));
-}
-
-static void clear(int threads, char *start, int64_t bytes)
-{
-    lz_parallel(lz_threads_worth(threads, (double)bytes / 16), lz_divide_up(bytes, CLEARING_BYTES),
-                clear_part, &(clearing){start, bytes});
-}
-
-static void stage_input(const lz_conv *conv, const plan *p, const char *from, char *to)
-{
-    const lz_conv *staged = &p->conv;
-    const lz_micro *micro = lz_micro_for(conv->dtype);
-    if (!p->method->pads && reads_padding(conv))
-        clear(conv->threads, to, p->input_bytes);
-
-    lz_box box = {0};
-    lz_box_add(&box, conv->in_features, conv->input_feature_stride, staged->input_feature_stride);
-    lz_box_add(&box, conv->groups, conv->input_group_stride, staged->input_group_stride);
-    lz_box_add(&box, conv->batch, conv->input_batch_stride, staged->input_batch_stride);
-    for (int d = 0; d < conv->n_spatial; d++) {
-        /* Element i goes to shift + i * spacing, if that is inside. */
-        const lz_conv_axis *x = &conv->spatial[d], *y = &staged->spatial[d];
-        int64_t shift = x->pad_low - y->pad_low, spacing = x->input_dilation / y->input_dilation;
-        int64_t begin = lz_greatest(lz_divide_up(-shift, spacing), 0);
-        int64_t end = lz_least(lz_divide_up(y->input_size - shift, spacing), x->input_size);
-        if (begin >= end)
-            return;
-        from += begin * x->input_stride * micro->size;
-        to += (shift + begin * spacing) * y->input_stride * micro->size;
-        if (end - begin > 1)
-            lz_box_add(&box, end - begin, x->input_stride, spacing * y->input_stride);
-    }
-    lz_box_copy(&box, micro, conv->threads, from, to);
-}
-
-static void unstage_output(const lz_conv *conv, const lz_conv *staged, const char *from, char *to)
-{
-    lz_box box = {0};
-    lz_box_add(&box, conv->groups * conv->out_features, staged->output_feature_stride,
-               conv->output_feature_stride);
-    lz_box_add(&box, conv->batch, staged->output_batch_stride, conv->output_batch_stride);
-    for (int d = 0; d < conv->n_spatial; d++)
-        lz_box_add(&box, conv->spatial[d].output_size, staged->spatial[d].output_stride,
-                   conv->spatial[d].output_stride);
-    lz_box_copy(&box, lz_micro_for(conv->dtype), conv->threads, from, to);
-}
-
-/* Returns whether it has applied the epilogue. */
-static bool convolve(const lz_conv *conv, lz_conv_buffers at, lz_epilogue epilogue)
-{
-    plan p = make_plan(conv);
-    lz_conv_buffers staged = at;
-    if (p.bytes)
-        staged.workspace += p.method_at;
-    if (p.input_bytes) {
-        staged.input = at.workspace + p.input_at;
-        stage_input(conv, &p, at.input, at.workspace + p.input_at);
-    } else if (!p.method->pads) {
-        for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + conv->n_spatial; x++)
-            staged.input -= x->pad_low * x->input_stride * lz_dtype_size(conv->dtype);
-    }
-    if (p.output_bytes)
-        staged.output = at.workspace + p.output_at;
-
-    int64_t lanes = p.method->last == LZ_GROUPS_LAST ? conv->groups : conv->out_features;
-    bool fused = lanes > 1 && lanes == conv->groups * conv->out_features &&
-                 lanes == conv->columns && conv->output_feature_stride == 1;
-    p.method->run(&p.conv, staged, fused ? epilogue : (lz_epilogue){0});
-    if (p.output_bytes)
-        unstage_output(conv, &p.conv, staged.output, at.output);
-    return fused;
 }
 
 /* Phases. In a dilated input most taps meet zeros, in a pattern that repeats every few outputs.
@@ -293,12 +103,15 @@ static phase phase_of(const lz_conv *conv, int64_t index)
     return p;
 }
 
-static int64_t count_outputs(const lz_conv *conv)
+static int64_t phases_workspace(const lz_conv *conv, int64_t phases)
 {
-    int64_t count = conv->batch * conv->groups * conv->out_features;
-    for (int d = 0; d < conv->n_spatial; d++)
-        count *= conv->spatial[d].output_size;
-    return count;
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < phases; i++) {
+        phase p = phase_of(conv, i);
+        if (!p.is_zero)
+            bytes = lz_greatest(bytes, lz_staged_workspace(&p.conv, choose_method(&p.conv)));
+    }
+    return bytes;
 }
 
 static void convolve_phases(const lz_conv *conv, int64_t phases, lz_conv_buffers at)
@@ -308,28 +121,130 @@ static void convolve_phases(const lz_conv *conv, int64_t phases, lz_conv_buffers
     for (int64_t i = 0; i < phases && !has_zeros; i++)
         has_zeros = phase_of(conv, i).is_zero;
     if (has_zeros)
-        clear(conv->threads, at.output, count_outputs(conv) * size);
+        lz_clear_in_parallel(conv->threads, at.output, count_outputs(conv) * size);
 
     for (int64_t i = 0; i < phases; i++) {
         phase p = phase_of(conv, i);
         lz_conv_buffers part = {at.input, at.kernel + p.kernel_offset * size,
                                 at.output + p.output_offset * size, at.workspace};
         if (!p.is_zero)
-            convolve(&p.conv, part, (lz_epilogue){0});
+            lz_staged_run(&p.conv, choose_method(&p.conv), part, (lz_epilogue){0});
     }
+}
+
+/* Bands. With a small kernel, staging the whole input can cost as much as the arithmetic. So each
+   task stages and convolves a few lines of one image, which stay in its cache. */
+
+enum { BAND_BYTES = 256 << 10, MAX_BAND_WEIGHTS = 16 << 10, MIN_BANDS = 8 };
+
+typedef struct bands {
+    const lz_conv *conv;
+    const lz_conv_method *method;
+    int64_t lines, per_image; /* along the first spatial axis; 0 if there are to be no bands */
+    int64_t worker_bytes;
+    lz_conv_buffers at;
+    lz_epilogue epilogue;
+} bands;
+
+static lz_conv band_at(const bands *b, int64_t line)
+{
+    lz_conv band = *b->conv;
+    lz_conv_axis *x = &band.spatial[0];
+    band.threads = 1;
+    band.batch = 1;
+    x->pad_low -= line * x->step;
+    x->output_size = lz_least(b->lines, x->output_size - line);
+    return band;
+}
+
+static bands plan_bands(const lz_conv *conv, const lz_conv_method *method)
+{
+    bands b = {.conv = conv, .method = method};
+    const lz_conv_axis *first = &conv->spatial[0];
+    int64_t weights = conv->groups * conv->in_features * conv->out_features;
+    double line_inputs = (double)(conv->groups * conv->in_features);
+    for (const lz_conv_axis *x = first; x < first + conv->n_spatial; x++) {
+        weights *= x->kernel_size;
+        line_inputs *= (double)(x == first ? x->step : lz_conv_extent(x));
+    }
+    if (method->pads || weights > MAX_BAND_WEIGHTS || !lz_conv_reads_padding(conv))
+        return b;
+
+    /* Neighbouring bands both stage the lines between them, so none may be too thin. */
+    int64_t line_outputs = count_outputs(conv) / conv->batch / first->output_size;
+    double line_bytes = (line_inputs + (double)line_outputs) * (double)lz_dtype_size(conv->dtype);
+    int64_t overlap = (first->kernel_size - 1) * first->kernel_dilation / first->step;
+    int64_t lines = lz_greatest(1 + (int64_t)(BAND_BYTES / line_bytes), 2 * overlap);
+    int64_t per_image = lz_divide_up(first->output_size, lines);
+    if (conv->batch * per_image < MIN_BANDS ||
+        line_bytes * (double)first->output_size < BAND_BYTES / 4.0)
+        return b;
+
+    b.lines = lz_divide_up(first->output_size, per_image);
+    b.per_image = lz_divide_up(first->output_size, b.lines);
+    for (int64_t line = 0; line < first->output_size; line += b.lines) {
+        lz_conv band = band_at(&b, line);
+        b.worker_bytes = lz_greatest(b.worker_bytes, lz_staged_workspace(&band, method));
+    }
+    return b;
+}
+
+/* Whether each band is one run of the epilogue's rows. */
+static bool bands_are_rows(const lz_conv *conv)
+{
+    const lz_conv_axis *x = &conv->spatial[0];
+    int64_t image = count_outputs(conv) / conv->batch;
+    return (conv->batch == 1 || conv->output_batch_stride == image) &&
+           x->output_size * x->output_stride == image && x->output_stride % conv->columns == 0;
+}
+
+static void convolve_band(void *context, int64_t index, int worker)
+{
+    const bands *b = context;
+    const lz_conv *conv = b->conv;
+    int64_t size = lz_dtype_size(conv->dtype), line_stride = conv->spatial[0].output_stride;
+    int64_t image = index / b->per_image, line = index % b->per_image * b->lines;
+    int64_t begin = image * conv->output_batch_stride + line * line_stride;
+    lz_conv band = band_at(b, line);
+    lz_conv_buffers at = b->at;
+    at.input += image * conv->input_batch_stride * size;
+    at.output += begin * size;
+    at.workspace += worker * b->worker_bytes;
+    lz_staged_run(&band, b->method, at, (lz_epilogue){0});
+
+    int64_t end = begin + band.spatial[0].output_size * line_stride;
+    if (b->epilogue.apply)
+        b->epilogue.apply(b->epilogue.context, begin / conv->columns, end / conv->columns, 0,
+                          conv->columns);
 }
 
 /* The whole */
 
 int64_t lz_conv_workspace(const lz_conv *conv)
 {
-    int64_t phases = count_phases(conv), bytes = phases ? 0 : make_plan(conv).bytes;
-    for (int64_t i = 0; i < phases; i++) {
-        phase p = phase_of(conv, i);
-        if (!p.is_zero)
-            bytes = lz_greatest(bytes, make_plan(&p.conv).bytes);
+    int64_t phases = count_phases(conv);
+    if (phases)
+        return phases_workspace(conv, phases);
+    bands b = plan_bands(conv, choose_method(conv));
+    return b.lines ? conv->threads * b.worker_bytes : lz_staged_workspace(conv, b.method);
+}
+
+/* Returns whether it has applied the epilogue. */
+static bool convolve(const lz_conv *conv, lz_conv_buffers at, lz_epilogue epilogue)
+{
+    int64_t phases = count_phases(conv);
+    if (phases) {
+        convolve_phases(conv, phases, at);
+        return false;
     }
-    return bytes;
+    bands b = plan_bands(conv, choose_method(conv));
+    if (!b.lines)
+        return lz_staged_run(conv, b.method, at, epilogue);
+    b.at = at;
+    if (bands_are_rows(conv))
+        b.epilogue = epilogue;
+    lz_parallel(conv->threads, conv->batch * b.per_image, convolve_band, &b);
+    return b.epilogue.apply;
 }
 
 typedef struct finishing {
@@ -349,14 +264,10 @@ static void finish_rows(void *context, int64_t index, int worker)
 void lz_conv_run(const lz_conv *conv, const void *input, const void *kernel, void *output,
                  void *workspace, lz_epilogue epilogue)
 {
-    lz_conv_buffers at = {input, kernel, output, workspace};
-    int64_t phases = count_phases(conv), outputs = count_outputs(conv);
-    if (phases)
-        convolve_phases(conv, phases, at);
-    else if (convolve(conv, at, epilogue))
+    if (convolve(conv, (lz_conv_buffers){input, kernel, output, workspace}, epilogue) ||
+        !epilogue.apply)
         return;
-    if (!epilogue.apply)
-        return;
+    int64_t outputs = count_outputs(conv);
     finishing f = {epilogue, outputs / conv->columns, conv->columns,
                    lz_divide_up(8192, conv->columns)};
     lz_parallel(lz_threads_worth(conv->threads, (double)outputs), lz_divide_up(f.rows, f.task_rows),
