@@ -130,7 +130,8 @@ static bool output_is_right(const problem *p)
         error_squares += error * error;
         squares += r.sum * r.sum;
     }
-    return lz_winograd_pays(c) ? sqrtl(error_squares / squares) < 40 * epsilon : each_is_close;
+    bool transformed = lz_winograd_pays(c) || lz_winograd_gradient_pays(c);
+    return transformed ? sqrtl(error_squares / squares) < 40 * epsilon : each_is_close;
 }
 
 static void check_conv(uint64_t seed, lz_conv conv, layout layout)
@@ -239,6 +240,19 @@ TEST(winograd_is_accurate_at_ragged_edges_in_every_layout)
     }
 }
 
+TEST(winograd_is_accurate_for_the_kernels_gradient)
+{
+    static const int64_t sizes[3][3] = {{67, 2, 27}, {25, 2, 69}, {23, 14, 27}};
+    for (int i = 0; i < 8; i++) {
+        const int64_t *s = sizes[i % 3];
+        lz_conv conv = square_conv(1, s[0], s[1], s[2], AXIS(7, 7, 3, 1, 1, 1, 1));
+        conv.dtype = i % 4 ? LZ_F32 : LZ_F64;
+        conv.spatial[1] = AXIS(22, 19 + i / 2, 3, 1, i / 2 - 1, 1, 1);
+        assert_true(lz_winograd_gradient_pays(&conv));
+        check_conv(i, conv, i / 2);
+    }
+}
+
 TEST(an_exact_convolution_keeps_a_nan_within_its_windows)
 {
     lz_conv conv = square_conv(1, 2, 32, 32, AXIS(16, 3, 16, 1, 1, 1, 1));
@@ -270,6 +284,7 @@ int main(void)
         cmocka_unit_test(layers_and_their_gradients_are_right_in_every_layout),
         cmocka_unit_test(large_inputs_with_small_kernels_are_staged_in_bands),
         cmocka_unit_test(winograd_is_accurate_at_ragged_edges_in_every_layout),
+        cmocka_unit_test(winograd_is_accurate_for_the_kernels_gradient),
         cmocka_unit_test(an_exact_convolution_keeps_a_nan_within_its_windows),
         cmocka_unit_test(vast_padding_and_dilation_take_no_memory),
     };

@@ -13,6 +13,12 @@ static inline int lz_threads_worth(int threads, double cycles)
     return (int)lz_greatest(worth < threads ? (int64_t)worth : threads, 1);
 }
 
+/* Rounds a stride up to an odd number of cache lines, so that rows fall in different sets. */
+static inline int64_t lz_spread(int64_t bytes)
+{
+    return lz_round_up(bytes, LZ_CACHE_LINE) | LZ_CACHE_LINE;
+}
+
 /* Adds a part to a workspace of *total bytes, and returns where it starts. */
 static inline int64_t lz_reserve(int64_t *total, int64_t bytes)
 {

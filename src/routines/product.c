@@ -154,8 +154,7 @@ static void lay_out_workspace(plan *plan, const lz_micro *micro)
         lz_reserve(&plan->worker_bytes,
                    lz_round_up(plan->columns.size, micro->panel) * depth_bytes);
     if (plan->packs_a) {
-        /* An odd number of cache lines, so that the rows fall in different sets. */
-        plan->packed_a_stride = lz_round_up(depth_bytes, LZ_CACHE_LINE) | LZ_CACHE_LINE;
+        plan->packed_a_stride = lz_spread(depth_bytes);
         plan->packed_a_at = lz_reserve(&plan->worker_bytes, STRIP_ROWS * plan->packed_a_stride);
     }
     lz_reserve(&plan->bytes, plan->threads * plan->worker_bytes);
@@ -187,6 +186,7 @@ static plan make_plan(const lz_product *p)
     plan.threads = lz_threads_worth(p->threads, cycles);
     if (plan.threads > 1)
         cut_for_threads(&plan, micro->rows);
+    plan.threads = (int)lz_least(plan.threads, count_tasks(&plan));
     lay_out_workspace(&plan, micro);
     return plan;
 }

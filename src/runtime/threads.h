@@ -4,8 +4,8 @@
 
 #include "lazuli/core.h"
 
-/* worker is below the threads given to lz_parallel, and no two tasks of a call share one at once.
- */
+/* worker is below both the threads and the count given to lz_parallel, and no two tasks of a call
+   share one at once. */
 typedef void lz_task(void *context, int64_t index, int worker);
 
 /* Runs task for every index below count, on the caller and at most threads - 1 others, and returns

@@ -28,7 +28,9 @@ static const lz_conv_method *choose_method(const lz_conv *conv)
         return &lz_conv_plain;
     if (conv->out_features == 1 && conv->groups >= 4)
         return &lz_conv_depthwise;
-    return lz_winograd_pays(conv) ? &lz_conv_winograd : &lz_conv_windows;
+    if (lz_winograd_pays(conv))
+        return &lz_conv_winograd;
+    return lz_winograd_gradient_pays(conv) ? &lz_conv_winograd_gradient : &lz_conv_windows;
 }
 
 /* Phases. In a dilated input most taps meet zeros, in a pattern that repeats every few outputs.
@@ -226,7 +228,8 @@ int64_t lz_conv_workspace(const lz_conv *conv)
     if (phases)
         return phases_workspace(conv, phases);
     bands b = plan_bands(conv, choose_method(conv));
-    return b.lines ? conv->threads * b.worker_bytes : lz_staged_workspace(conv, b.method);
+    return b.lines ? lz_least(conv->threads, conv->batch * b.per_image) * b.worker_bytes
+                   : lz_staged_workspace(conv, b.method);
 }
 
 /* Returns whether it has applied the epilogue. */

@@ -13,9 +13,9 @@ typedef struct lz_conv_buffers {
    in the lanes: the groups if those are last, or else the features of the only group. */
 typedef struct lz_conv_method {
     bool pads; /* it takes padding and input dilation itself */
-    /* Which axis must have stride 1 in the input and the output. If none, the output may have
-       any layout that is dense from its features inwards. */
-    enum { LZ_ANY_LAST, LZ_FEATURES_LAST, LZ_GROUPS_LAST } last;
+    /* Which axis of the input must have stride 1. If any, so must the output's features, and with
+       the batch the kernel's output features too. */
+    enum { LZ_ANY_LAST, LZ_FEATURES_LAST, LZ_GROUPS_LAST, LZ_BATCH_LAST } last;
     int64_t (*workspace)(const lz_conv *conv);
     void (*run)(const lz_conv *conv, lz_conv_buffers buffers, lz_epilogue epilogue);
 } lz_conv_method;
@@ -24,10 +24,20 @@ typedef struct lz_conv_method {
 extern const lz_conv_method lz_conv_windows;
 /* The same for groups that have one output feature, with a group in each lane. */
 extern const lz_conv_method lz_conv_depthwise;
+/* For 3x3 kernels, with a quarter of the multiplications. */
 extern const lz_conv_method lz_conv_winograd;
+/* For the gradient of such a convolution with respect to its kernel. */
+extern const lz_conv_method lz_conv_winograd_gradient;
 /* One element at a time, in any layout. */
 extern const lz_conv_method lz_conv_plain;
 
 bool lz_winograd_pays(const lz_conv *conv);
+bool lz_winograd_gradient_pays(const lz_conv *conv);
+
+/* How much of the padded and dilated input the windows reach. */
+static inline int64_t lz_conv_extent(const lz_conv_axis *x)
+{
+    return (x->output_size - 1) * x->step + (x->kernel_size - 1) * x->kernel_dilation + 1;
+}
 
 #endif

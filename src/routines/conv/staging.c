@@ -7,13 +7,13 @@
 #include "routines/effort.h"
 #include "runtime/threads.h"
 
-enum { FEATURES, GROUPS, BATCH, SPATIAL, MAX_AXES = SPATIAL + LZ_CONV_SPATIAL_AXES };
+enum { NO_AXIS = -1, FEATURES, GROUPS, BATCH, SPATIAL, MAX_AXES = SPATIAL + LZ_CONV_SPATIAL_AXES };
 
 typedef struct plan {
     const lz_conv_method *method;
-    lz_conv conv;                      /* as the method sees it */
-    int64_t input_bytes, output_bytes; /* 0 for what is not staged */
-    int64_t input_at, output_at, method_at, bytes;
+    lz_conv conv;                                    /* as the method sees it */
+    int64_t input_bytes, kernel_bytes, output_bytes; /* 0 for what is not staged */
+    int64_t input_at, kernel_at, output_at, method_at, bytes;
 } plan;
 
 bool lz_conv_reads_padding(const lz_conv *conv)
@@ -25,8 +25,8 @@ bool lz_conv_reads_padding(const lz_conv *conv)
     return false;
 }
 
-/* Replaces the strides by dense ones in the same order, but with the axis last last, if that is not
-   -1. Returns the number of elements. */
+/* Replaces the strides by dense ones in the same order, except for the axis that is to be last.
+   Returns the number of elements. */
 static int64_t make_dense(int n, const int64_t *sizes, int64_t *const *strides, int last)
 {
     lz_box order = {0};
@@ -53,10 +53,22 @@ static int64_t restride_input(lz_conv *conv, const lz_conv_method *method)
         sizes[SPATIAL + d] = x->input_size;
         strides[SPATIAL + d] = &x->input_stride;
     }
-    int last = method->last == LZ_FEATURES_LAST ? FEATURES
-               : method->last == LZ_GROUPS_LAST ? GROUPS
-                                                : -1;
-    return make_dense(SPATIAL + conv->n_spatial, sizes, strides, last);
+    static const int last[] = {[LZ_ANY_LAST] = NO_AXIS,
+                               [LZ_FEATURES_LAST] = FEATURES,
+                               [LZ_GROUPS_LAST] = GROUPS,
+                               [LZ_BATCH_LAST] = BATCH};
+    return make_dense(SPATIAL + conv->n_spatial, sizes, strides, last[method->last]);
+}
+
+static int64_t restride_kernel(lz_conv *conv)
+{
+    int64_t sizes[MAX_AXES] = {conv->groups * conv->out_features, conv->in_features};
+    int64_t *strides[MAX_AXES] = {&conv->kernel_out_stride, &conv->kernel_in_stride};
+    for (int d = 0; d < conv->n_spatial; d++) {
+        sizes[2 + d] = conv->spatial[d].kernel_size;
+        strides[2 + d] = &conv->spatial[d].kernel_stride;
+    }
+    return make_dense(2 + conv->n_spatial, sizes, strides, FEATURES);
 }
 
 /* Whether there are enough to fill the lanes, when the positions would need gathering to. */
@@ -75,7 +87,7 @@ static int64_t restride_output(lz_conv *conv, const lz_conv_method *method)
         strides[SPATIAL + d] = &conv->spatial[d].output_stride;
     }
     return make_dense(SPATIAL + conv->n_spatial, sizes, strides,
-                      method->last != LZ_ANY_LAST || has_many_features(conv) ? FEATURES : -1);
+                      method->last != LZ_ANY_LAST || has_many_features(conv) ? FEATURES : NO_AXIS);
 }
 
 static bool takes_input(const lz_conv_method *method, const lz_conv *conv)
@@ -83,6 +95,8 @@ static bool takes_input(const lz_conv_method *method, const lz_conv *conv)
     if (method->last == LZ_FEATURES_LAST && conv->input_feature_stride != 1)
         return false;
     if (method->last == LZ_GROUPS_LAST && conv->input_group_stride != 1)
+        return false;
+    if (method->last == LZ_BATCH_LAST && conv->input_batch_stride != 1)
         return false;
     return method->pads || !lz_conv_reads_padding(conv);
 }
@@ -106,9 +120,12 @@ static plan make_plan(const lz_conv *conv, const lz_conv_method *method)
     int64_t size = lz_dtype_size(conv->dtype);
     if (!takes_input(p.method, conv))
         p.input_bytes = restride_input(&p.conv, p.method) * size;
+    if (method->last == LZ_BATCH_LAST && conv->kernel_out_stride != 1)
+        p.kernel_bytes = restride_kernel(&p.conv) * size;
     if (!takes_output(p.method, &p.conv))
         p.output_bytes = restride_output(&p.conv, p.method) * size;
     p.input_at = lz_reserve(&p.bytes, p.input_bytes);
+    p.kernel_at = lz_reserve(&p.bytes, p.kernel_bytes);
     p.output_at = lz_reserve(&p.bytes, p.output_bytes);
     p.method_at = lz_reserve(&p.bytes, p.method->workspace(&p.conv));
     return p;
@@ -162,6 +179,18 @@ static void stage_input(const lz_conv *conv, const plan *p, const char *from, ch
     lz_box_copy(&box, micro, conv->threads, from, to);
 }
 
+static void stage_kernel(const lz_conv *conv, const lz_conv *staged, const char *from, char *to)
+{
+    lz_box box = {0};
+    lz_box_add(&box, conv->groups * conv->out_features, conv->kernel_out_stride,
+               staged->kernel_out_stride);
+    lz_box_add(&box, conv->in_features, conv->kernel_in_stride, staged->kernel_in_stride);
+    for (int d = 0; d < conv->n_spatial; d++)
+        lz_box_add(&box, conv->spatial[d].kernel_size, conv->spatial[d].kernel_stride,
+                   staged->spatial[d].kernel_stride);
+    lz_box_copy(&box, lz_micro_for(conv->dtype), conv->threads, from, to);
+}
+
 static void unstage_output(const lz_conv *conv, const lz_conv *staged, const char *from, char *to)
 {
     lz_box box = {0};
@@ -192,6 +221,10 @@ bool lz_staged_run(const lz_conv *conv, const lz_conv_method *method, lz_conv_bu
     } else if (!p.method->pads) {
         for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + conv->n_spatial; x++)
             staged.input -= x->pad_low * x->input_stride * lz_dtype_size(conv->dtype);
+    }
+    if (p.kernel_bytes) {
+        staged.kernel = at.workspace + p.kernel_at;
+        stage_kernel(conv, &p.conv, at.kernel, at.workspace + p.kernel_at);
     }
     if (p.output_bytes)
         staged.output = at.workspace + p.output_at;

@@ -1,4 +1,4 @@
-/* Running a method on any convolution. The input is first copied to the workspace if it must be
+/* Running a method on any convolution. An operand is first copied to the workspace if it must be
    padded or have another axis last, and the output is made there if the method cannot write its
    layout. The output need not be dense. */
 #ifndef LZ_ROUTINES_CONV_STAGING_H
@@ -10,12 +10,6 @@ int64_t lz_staged_workspace(const lz_conv *conv, const lz_conv_method *method);
 /* Returns whether it has applied the epilogue, which it may be given only for a dense output. */
 bool lz_staged_run(const lz_conv *conv, const lz_conv_method *method, lz_conv_buffers at,
                    lz_epilogue epilogue);
-
-/* How much of the padded and dilated input the windows reach. */
-static inline int64_t lz_conv_extent(const lz_conv_axis *x)
-{
-    return (x->output_size - 1) * x->step + (x->kernel_size - 1) * x->kernel_dilation + 1;
-}
 
 bool lz_conv_reads_padding(const lz_conv *conv);
 

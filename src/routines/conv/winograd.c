@@ -4,17 +4,11 @@
    back. A task does all three steps for a few tiles, so that they stay in its cache. */
 #include <string.h>
 
-#include "routines/conv/methods.h"
-#include "routines/effort.h"
-#include "routines/micro/micro.h"
+#include "routines/conv/tiles.h"
 #include "routines/walk.h"
 #include "runtime/threads.h"
 
 enum {
-    TILE = LZ_WINOGRAD_TILE,
-    PATCH = LZ_WINOGRAD_PATCH,
-    POINTS = LZ_WINOGRAD_POINTS,
-    TAPS = 9,
     MAX_TASK_TILES = 24,
     FEATURE_BLOCK = 64, /* output features that are multiplied and transformed back together */
     KERNEL_BLOCK = 16,  /* input features of the kernel that are transformed together */
@@ -25,29 +19,39 @@ typedef struct plan {
     const lz_micro *micro;
     lz_conv_buffers at;
     lz_epilogue epilogue;
-    int64_t tiles_down, tiles_across, tiles, task_tiles, feature_blocks;
-    /* The kernel is [feature block, point, panel, in, lane]. The rest are [tile, point, feature].
+    lz_images input, output;
+    int64_t tiles, task_tiles, feature_blocks;
+    /* The kernel is [feature block, point, panel, in, lane]. The rest are [point, tile, feature].
      */
     int64_t kernel_point_bytes, patch_bytes, product_bytes;
     int64_t kernel_at, zeros_at, workers_at, bytes;
     int64_t patches_at, products_at, discard_at, worker_bytes;
 } plan;
 
+static lz_images output_images(const lz_conv *conv, char *output)
+{
+    const lz_conv_axis *y = &conv->spatial[0], *x = &conv->spatial[1];
+    int64_t size = lz_dtype_size(conv->dtype);
+    return (lz_images){output,
+                       conv->batch,
+                       y->output_size,
+                       x->output_size,
+                       conv->output_batch_stride * size,
+                       y->output_stride * size,
+                       x->output_stride * size};
+}
+
 static int64_t count_tiles(const lz_conv *conv)
 {
-    return conv->batch * lz_divide_up(conv->spatial[0].output_size, TILE) *
-           lz_divide_up(conv->spatial[1].output_size, TILE);
+    lz_images output = output_images(conv, NULL);
+    return lz_count_tiles(&output);
 }
 
 bool lz_winograd_pays(const lz_conv *conv)
 {
-    if (conv->exact || conv->n_spatial != 2 || conv->groups != 1 ||
-        conv->in_features > LZ_MAX_OFFSETS)
+    if (conv->exact || !lz_windows_are_adjacent(conv) || conv->in_features > LZ_MAX_OFFSETS ||
+        conv->spatial[0].kernel_size != 3 || conv->spatial[1].kernel_size != 3)
         return false;
-    for (const lz_conv_axis *x = conv->spatial; x < conv->spatial + 2; x++)
-        if (x->kernel_size != 3 || x->step != 1 || x->input_dilation != 1 ||
-            x->kernel_dilation != 1)
-            return false;
 
     /* In the time of a multiplication. The transformed kernel is large, and so slow to reach. */
     double in = (double)conv->in_features, out = (double)conv->out_features;
@@ -57,44 +61,31 @@ bool lz_winograd_pays(const lz_conv *conv)
     return (double)count_tiles(conv) * each_tile + 800 * in * out < outputs * TAPS * in * out;
 }
 
-/* An odd number of cache lines, so that the points of a grid fall in different sets. */
-static int64_t spread(int64_t bytes)
-{
-    return lz_round_up(bytes, LZ_CACHE_LINE) | LZ_CACHE_LINE;
-}
-
 static plan make_plan(const lz_conv *conv)
 {
     plan p = {.conv = conv, .micro = lz_micro_for(conv->dtype), .tiles = count_tiles(conv)};
     int64_t size = p.micro->size;
     int64_t features = lz_round_up(lz_least(conv->out_features, FEATURE_BLOCK), p.micro->panel);
-    p.tiles_down = lz_divide_up(conv->spatial[0].output_size, TILE);
-    p.tiles_across = lz_divide_up(conv->spatial[1].output_size, TILE);
     int64_t tasks = lz_round_up(lz_divide_up(p.tiles, MAX_TASK_TILES), conv->threads);
     p.task_tiles = lz_round_up(lz_divide_up(p.tiles, tasks), p.micro->rows);
     p.feature_blocks = lz_divide_up(conv->out_features, FEATURE_BLOCK);
 
-    p.kernel_point_bytes = spread(conv->in_features * features * size);
-    p.patch_bytes = spread(p.task_tiles * conv->in_features * size);
-    p.product_bytes = spread(p.task_tiles * features * size);
+    p.kernel_point_bytes = lz_spread(conv->in_features * features * size);
+    p.patch_bytes = lz_spread(p.task_tiles * conv->in_features * size);
+    p.product_bytes = lz_spread(p.task_tiles * features * size);
     p.patches_at = lz_reserve(&p.worker_bytes, POINTS * p.patch_bytes);
     p.products_at = lz_reserve(&p.worker_bytes, POINTS * p.product_bytes);
     p.discard_at = lz_reserve(&p.worker_bytes, features * size);
     p.kernel_at = lz_reserve(&p.bytes, p.feature_blocks * POINTS * p.kernel_point_bytes);
     p.zeros_at = lz_reserve(&p.bytes, conv->in_features * size);
-    p.workers_at = lz_reserve(&p.bytes, conv->threads * p.worker_bytes);
+    p.workers_at = lz_reserve(
+        &p.bytes, lz_least(conv->threads, lz_divide_up(p.tiles, p.task_tiles)) * p.worker_bytes);
     return p;
 }
 
 static int64_t winograd_workspace(const lz_conv *conv)
 {
     return make_plan(conv).bytes;
-}
-
-static void point_at_grid(char **points, int count, char *first, int64_t stride)
-{
-    for (int i = 0; i < count; i++)
-        points[i] = first + i * stride;
 }
 
 static char *kernel_at_point(const plan *p, int64_t feature, int point)
@@ -122,7 +113,7 @@ static void transform_kernel(void *context, int64_t index, int worker)
 
     char *taps[TAPS], *points[POINTS];
     char *panel = kernel_at_point(p, first, 0) + first % FEATURE_BLOCK * conv->in_features * size;
-    point_at_grid(taps, TAPS, staged[0], sizeof staged[0]);
+    lz_point_evenly(taps, TAPS, staged[0], sizeof staged[0]);
     for (int64_t in = 0; in < conv->in_features; in += KERNEL_BLOCK) {
         t.rows = lz_least(KERNEL_BLOCK, conv->in_features - in);
         lz_even_offsets(in * in_stride, in_stride, t.rows, from_rows);
@@ -133,83 +124,44 @@ static void transform_kernel(void *context, int64_t index, int worker)
             t.to = taps[tap];
             p->micro->transfer(&t);
         }
-        point_at_grid(points, POINTS, panel + in * line, p->kernel_point_bytes);
-        p->micro->winograd_kernel(points, (const char *const *)taps, t.rows * p->micro->panel);
+        lz_point_evenly(points, POINTS, panel + in * line, p->kernel_point_bytes);
+        p->micro->winograd_kernel(points, taps, t.rows * p->micro->panel);
     }
 }
 
-/* A tile's first output. */
-typedef struct corner {
-    int64_t image, y, x;
-} corner;
-
-static corner corner_of(const plan *p, int64_t tile)
+static void transform_patch(const plan *p, int64_t tile, char *patch)
 {
-    int64_t band = tile / p->tiles_across;
-    return (corner){band / p->tiles_down, band % p->tiles_down * TILE,
-                    tile % p->tiles_across * TILE};
-}
-
-static void transform_patch(const plan *p, corner at, char *patch)
-{
-    const lz_conv_axis *down = &p->conv->spatial[0], *across = &p->conv->spatial[1];
-    const char *pixels[POINTS], *zeros = p->at.workspace + p->zeros_at;
-    int64_t size = p->micro->size;
-    for (int i = 0; i < PATCH; i++) {
-        for (int j = 0; j < PATCH; j++) {
-            int64_t y = at.y + i - down->pad_low, x = at.x + j - across->pad_low;
-            /* What no output depends on must not leak into one through rounding, or as a NaN. */
-            bool inside = y >= 0 && y < down->input_size && at.y + i < down->output_size + 2 &&
-                          x >= 0 && x < across->input_size && at.x + j < across->output_size + 2;
-            pixels[i * PATCH + j] =
-                inside ? p->at.input + (at.image * p->conv->input_batch_stride +
-                                        y * down->input_stride + x * across->input_stride) *
-                                           size
-                       : zeros;
-        }
-    }
-    char *points[POINTS];
-    point_at_grid(points, POINTS, patch, p->patch_bytes);
+    char *pixels[POINTS], *points[POINTS];
+    lz_point_at_pixels(pixels, PATCH, &p->input,
+                       lz_patch_corner(p->conv, lz_tile_corner(&p->output, tile)),
+                       p->at.workspace + p->zeros_at);
+    lz_point_evenly(points, POINTS, patch, p->patch_bytes);
     p->micro->winograd_input(points, pixels, p->conv->in_features);
 }
 
-static int64_t output_offset(const plan *p, corner at, int i, int j)
-{
-    return at.image * p->conv->output_batch_stride +
-           (at.y + i) * p->conv->spatial[0].output_stride +
-           (at.x + j) * p->conv->spatial[1].output_stride;
-}
-
-static void transform_product(const plan *p, corner at, char *product, int64_t feature,
+static void transform_product(const plan *p, int64_t tile, char *product, int64_t feature,
                               int64_t count, char *discard)
 {
     char *pixels[TILE * TILE], *points[POINTS];
-    for (int i = 0; i < TILE; i++) {
-        for (int j = 0; j < TILE; j++) {
-            bool inside = at.y + i < p->conv->spatial[0].output_size &&
-                          at.x + j < p->conv->spatial[1].output_size;
-            pixels[i * TILE + j] =
-                inside ? p->at.output + (output_offset(p, at, i, j) + feature) * p->micro->size
-                       : discard;
-        }
-    }
-    point_at_grid(points, POINTS, product, p->product_bytes);
-    p->micro->winograd_output(pixels, (const char *const *)points, count);
+    lz_images output = p->output;
+    output.first += feature * p->micro->size;
+    lz_point_at_pixels(pixels, TILE, &output, lz_tile_corner(&output, tile), discard);
+    lz_point_evenly(points, POINTS, product, p->product_bytes);
+    p->micro->winograd_output(pixels, points, count);
 }
 
 /* Gives the epilogue each line of the tiles, in pieces as long as the output's layout allows. */
 static void finish_tiles(const plan *p, int64_t tile, int64_t end)
 {
-    const lz_conv_axis *down = &p->conv->spatial[0], *across = &p->conv->spatial[1];
-    int64_t features = p->conv->out_features;
-    for (int64_t count; tile < end; tile += count) {
-        corner at = corner_of(p, tile);
-        count = lz_least(end - tile, p->tiles_across - at.x / TILE);
-        int width = (int)lz_least(count * TILE, across->output_size - at.x);
-        int piece = across->output_stride == features ? width : 1;
-        for (int i = 0; i < lz_least(TILE, down->output_size - at.y); i++) {
-            for (int j = 0; j < width; j += piece) {
-                int64_t row = output_offset(p, at, i, j) / features;
+    const lz_images *output = &p->output;
+    int64_t features = p->conv->out_features, row_bytes = features * p->micro->size;
+    for (int64_t width; tile < end; tile += lz_divide_up(width, TILE)) {
+        lz_pixel at = lz_tile_corner(output, tile);
+        width = lz_least((end - tile) * TILE, output->width - at.x);
+        int64_t piece = output->x_stride == row_bytes ? width : 1;
+        for (int64_t y = at.y; y < lz_least(at.y + TILE, output->height); y++) {
+            for (int64_t x = at.x; x < at.x + width; x += piece) {
+                int64_t row = lz_pixel_offset(output, (lz_pixel){at.image, y, x}) / row_bytes;
                 p->epilogue.apply(p->epilogue.context, row, row + piece, 0, features);
             }
         }
@@ -240,7 +192,7 @@ static void convolve_tiles(void *context, int64_t index, int worker)
                       .b_access = LZ_B_PACKED};
 
     for (int64_t i = 0; i < count; i++)
-        transform_patch(p, corner_of(p, first + i), patches + a_rows[i]);
+        transform_patch(p, first + i, patches + a_rows[i]);
     for (int64_t feature = 0; feature < out; feature += FEATURE_BLOCK) {
         block.columns = lz_least(FEATURE_BLOCK, out - feature);
         for (int point = 0; point < POINTS; point++) {
@@ -250,8 +202,8 @@ static void convolve_tiles(void *context, int64_t index, int worker)
             p->micro->multiply(&block);
         }
         for (int64_t i = 0; i < count; i++)
-            transform_product(p, corner_of(p, first + i), products + c_rows[i], feature,
-                              block.columns, scratch + p->discard_at);
+            transform_product(p, first + i, products + c_rows[i], feature, block.columns,
+                              scratch + p->discard_at);
     }
     if (p->epilogue.apply)
         finish_tiles(p, first, first + count);
@@ -262,6 +214,8 @@ static void run_winograd(const lz_conv *conv, lz_conv_buffers at, lz_epilogue ep
     plan p = make_plan(conv);
     p.at = at;
     p.epilogue = epilogue;
+    p.input = lz_input_images(conv, at.input, conv->batch, conv->input_batch_stride);
+    p.output = output_images(conv, at.output);
     memset(at.workspace + p.zeros_at, 0, conv->in_features * p.micro->size);
     lz_parallel(conv->threads, lz_divide_up(conv->out_features, p.micro->panel), transform_kernel,
                 &p);

@@ -1,8 +1,9 @@
 /* The vector operations of kernels.inc for AVX2 with FMA. */
 #include <immintrin.h>
 
+#include "routines/micro/specialise.h"
+
 #define KERNEL static __attribute__((target("avx2,fma")))
-#define INLINE KERNEL inline __attribute__((always_inline))
 
 typedef real vector __attribute__((vector_size(32)));
 enum { LANES = sizeof(vector) / sizeof(real), IS_F32 = sizeof(real) == 4 };
@@ -49,11 +50,9 @@ INLINE void transpose_halves(vector *to, const __m256 *v)
 INLINE void load_transposed(vector to[LANES], const char *const from[LANES])
 {
     enum { HALF = LANES / 2 };
-#pragma GCC unroll 2
-    for (int half = 0; half < 2; half++) {
+    UNROLLED (int half = 0; half < 2; half++) {
         __m256 v[4];
-#pragma GCC unroll 4
-        for (int i = 0; i < HALF; i++)
+        UNROLLED (int i = 0; i < HALF; i++)
             v[i] = _mm256_loadu2_m128((const float *)from[HALF + i] + 4 * half,
                                       (const float *)from[i] + 4 * half);
         transpose_halves(to + HALF * half, v);

@@ -2,8 +2,9 @@
    SSE2, NEON or scalars. */
 #include <string.h>
 
+#include "routines/micro/specialise.h"
+
 #define KERNEL static
-#define INLINE static inline __attribute__((always_inline))
 
 typedef real vector __attribute__((vector_size(16)));
 enum { LANES = sizeof(vector) / sizeof(real) };

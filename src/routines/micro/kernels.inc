@@ -2,7 +2,7 @@
 
        real, vector, LANES      the element, a GNU vector of them, and its length
        TABLE                    the name of the lz_micro to define
-       KERNEL, INLINE           what a function is declared with
+       KERNEL                   what a function is declared with
        multiply_add             a * b + c
        load_first, store_first  touch only the first count lanes; a load zeroes the rest
        load_transposed          lane j of to[i] is element i at from[j]
@@ -12,8 +12,6 @@
    loops unroll and its arrays become registers. */
 #include "base/integers.h"
 #include "routines/micro/micro.h"
-
-#define UNROLLED _Pragma("GCC unroll 16") for
 
 /* Twelve sums, two vectors of b and one of a fit in sixteen registers. */
 enum { SIZE = sizeof(real), VECTOR = sizeof(vector), TILE_ROWS = 6, PANEL = 2 * LANES };
@@ -63,4 +61,6 @@ const lz_micro TABLE = {
     .winograd_kernel = winograd_kernel,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .winograd_output_transposed = winograd_output_transposed,
+    .winograd_kernel_transposed = winograd_kernel_transposed,
 };

@@ -46,7 +46,7 @@ typedef struct lz_transfer {
 enum { LZ_WINOGRAD_TILE = 4, LZ_WINOGRAD_PATCH = 6, LZ_WINOGRAD_POINTS = 36 };
 
 /* Maps one square grid to another, for each of count dense features. The grids are row-major. */
-typedef void lz_grid_transform(char *const *to, const char *const *from, int64_t count);
+typedef void lz_grid_transform(char *const *to, char *const *from, int64_t count);
 
 typedef struct lz_micro {
     int64_t size;        /* of an element */
@@ -64,6 +64,7 @@ typedef struct lz_micro {
     lz_grid_transform *winograd_kernel; /* 3x3 to 6x6 */
     lz_grid_transform *winograd_input;  /* 6x6 to 6x6 */
     lz_grid_transform *winograd_output; /* 6x6 to 4x4 */
+    lz_grid_transform *winograd_output_transposed, *winograd_kernel_transposed;
 } lz_micro;
 
 /* The best that this processor can run, for f32 or f64. */

@@ -17,10 +17,16 @@ INLINE vector scale_add(real scale, vector x, vector y)
     return multiply_add(splat(scale), x, y);
 }
 
-/* The kernel's values, over the denominators of Lagrange's basis. */
+/* One over the denominator of Lagrange's basis at a point or its negative. */
+INLINE real weight_at(real point, real other)
+{
+    return 1 / (2 * point * point * (point * point - other * other));
+}
+
+/* The kernel's values, weighted. */
 INLINE void kernel_line(vector *y, const vector *x)
 {
-    real at_p = 1 / (2 * P * P * (P * P - Q * Q)), at_q = 1 / (2 * Q * Q * (Q * Q - P * P));
+    real at_p = weight_at(P, Q), at_q = weight_at(Q, P);
     y[0] = x[0] * (1 / (P * P * Q * Q));
     butterfly(y + 1, scale_add(P * P, x[2], x[0]) * at_p, x[1] * (P * at_p));
     butterfly(y + 3, scale_add(Q * Q, x[2], x[0]) * at_q, x[1] * (Q * at_q));
@@ -48,18 +54,43 @@ INLINE void output_line(vector *y, const vector *x)
     y[3] = scale_add(P * P * P, p[1], scale_add(Q * Q * Q, q[1], x[5]));
 }
 
+/* The transposes of output_line and kernel_line, for the gradient with respect to the kernel. */
+
+INLINE void output_line_transposed(vector *y, const vector *x)
+{
+    y[0] = x[0];
+    butterfly(y + 1, scale_add(P * P, x[2], x[0]), scale_add(P * P, x[3], x[1]) * P);
+    butterfly(y + 3, scale_add(Q * Q, x[2], x[0]), scale_add(Q * Q, x[3], x[1]) * Q);
+    y[5] = x[3];
+}
+
+INLINE void kernel_line_transposed(vector *y, const vector *x)
+{
+    real at_p = weight_at(P, Q), at_q = weight_at(Q, P);
+    vector p[2], q[2];
+    butterfly(p, x[1] * at_p, x[2] * at_p);
+    butterfly(q, x[3] * at_q, x[4] * at_q);
+    y[0] = scale_add(1 / (P * P * Q * Q), x[0], p[0] + q[0]);
+    y[1] = scale_add(P, p[1], q[1] * Q);
+    y[2] = scale_add(P * P, p[0], scale_add(Q * Q, q[0], x[5]));
+}
+
 INLINE void transform_line(vector *y, const vector *x, int to_side, int from_side)
 {
-    if (from_side < LZ_WINOGRAD_PATCH)
+    if (from_side == 3)
         kernel_line(y, x);
-    else if (to_side < LZ_WINOGRAD_PATCH)
+    else if (to_side == 3)
+        kernel_line_transposed(y, x);
+    else if (to_side == LZ_WINOGRAD_TILE)
         output_line(y, x);
+    else if (from_side == LZ_WINOGRAD_TILE)
+        output_line_transposed(y, x);
     else
         input_line(y, x);
 }
 
 /* Along the columns of the grid and then along its rows, for one vector of features. */
-INLINE void transform_vector(char *const *to, const char *const *from, int64_t offset, int lanes,
+INLINE void transform_vector(char *const *to, char *const *from, int64_t offset, int lanes,
                              int to_side, int from_side)
 {
     vector x[LZ_WINOGRAD_PATCH], y[LZ_WINOGRAD_PATCH], half[LZ_WINOGRAD_PATCH][LZ_WINOGRAD_PATCH];
@@ -77,7 +108,7 @@ INLINE void transform_vector(char *const *to, const char *const *from, int64_t o
     }
 }
 
-INLINE void transform_grid(char *const *to, const char *const *from, int64_t count, int to_side,
+INLINE void transform_grid(char *const *to, char *const *from, int64_t count, int to_side,
                            int from_side)
 {
     int64_t i = 0;
@@ -87,17 +118,27 @@ INLINE void transform_grid(char *const *to, const char *const *from, int64_t cou
         transform_vector(to, from, i * SIZE, (int)(count & (LANES - 1)), to_side, from_side);
 }
 
-KERNEL void winograd_kernel(char *const *to, const char *const *from, int64_t count)
+KERNEL void winograd_kernel(char *const *to, char *const *from, int64_t count)
 {
     transform_grid(to, from, count, LZ_WINOGRAD_PATCH, 3);
 }
 
-KERNEL void winograd_input(char *const *to, const char *const *from, int64_t count)
+KERNEL void winograd_input(char *const *to, char *const *from, int64_t count)
 {
     transform_grid(to, from, count, LZ_WINOGRAD_PATCH, LZ_WINOGRAD_PATCH);
 }
 
-KERNEL void winograd_output(char *const *to, const char *const *from, int64_t count)
+KERNEL void winograd_output(char *const *to, char *const *from, int64_t count)
 {
     transform_grid(to, from, count, LZ_WINOGRAD_TILE, LZ_WINOGRAD_PATCH);
+}
+
+KERNEL void winograd_output_transposed(char *const *to, char *const *from, int64_t count)
+{
+    transform_grid(to, from, count, LZ_WINOGRAD_PATCH, LZ_WINOGRAD_TILE);
+}
+
+KERNEL void winograd_kernel_transposed(char *const *to, char *const *from, int64_t count)
+{
+    transform_grid(to, from, count, 3, LZ_WINOGRAD_PATCH);
 }
