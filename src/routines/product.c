@@ -96,23 +96,31 @@ static int64_t count_tasks(const plan *plan)
     return plan->batches * plan->slices.parts * plan->columns.parts * plan->rows.parts;
 }
 
+/* Into the next number of parts that rounding allows, if there is one. */
+static bool cut_finer(cut *c, int64_t multiple)
+{
+    if (c->size <= multiple)
+        return false;
+    *c = cut_below(c->length, lz_round_up(c->size, multiple) - multiple, multiple);
+    return true;
+}
+
 /* Smaller tasks balance better, but each packs b and reads a again. */
+static bool has_enough_tasks(const plan *plan)
+{
+    int64_t tasks = count_tasks(plan), threads = plan->threads;
+    bool balanced = tasks % threads == 0 || tasks >= 4 * threads;
+    bool small = plan->rows.size <= 512 &&
+                 (plan->columns.size <= (plan->packs_a ? 256 : 128) || plan->method == IN_PLACE);
+    return tasks >= 8 * threads || (balanced && small);
+}
+
 static void cut_for_threads(plan *plan, int64_t tile_rows)
 {
-    for (int64_t tasks; (tasks = count_tasks(plan)) < 8 * plan->threads;) {
-        cut *rows = &plan->rows, *columns = &plan->columns;
-        bool balanced = tasks % plan->threads == 0 || tasks >= 4 * plan->threads;
-        if (balanced && rows->size <= 512 &&
-            (columns->size <= (plan->packs_a ? 256 : 128) || plan->method == IN_PLACE))
-            return;
+    cut *rows = &plan->rows, *columns = &plan->columns;
+    for (bool finer = true; finer && !has_enough_tasks(plan);) {
         bool by_rows = rows->size > 2 * columns->size || columns->size <= LZ_TILE_COLUMNS;
-        cut *chosen = by_rows ? rows : columns;
-        int64_t multiple = by_rows ? tile_rows : LZ_TILE_COLUMNS;
-        if (chosen->size <= multiple)
-            return;
-        for (int64_t before = chosen->parts, parts = before + 1; chosen->parts == before;
-             parts += 1 + parts / 16)
-            *chosen = cut_into(chosen->length, parts, multiple);
+        finer = by_rows ? cut_finer(rows, tile_rows) : cut_finer(columns, LZ_TILE_COLUMNS);
     }
 }
 

@@ -11,8 +11,10 @@
 
 #include "lazuli/core.h"
 
-/* The most entries in a table of offsets. */
-enum { LZ_MAX_OFFSETS = 512, LZ_CACHE_LINE = 64 };
+enum {
+    LZ_MAX_OFFSETS = 512, /* the most rows or columns in a transfer */
+    LZ_CACHE_LINE = 64,
+};
 
 /* What a kernel may assume of b. It changes the speed alone. */
 typedef enum lz_b_access {
