@@ -117,6 +117,8 @@ TEST(threads_share_one_long_row)
 {
     check_ordering(1, (lz_ordering){LZ_F32, 3, false, 1, 50001, 50001}, SPREAD);
     check_ordering(2, (lz_ordering){LZ_I64, 2, true, 1, 110001, 60000}, CLUSTERS);
+    check_ordering(4, (lz_ordering){LZ_U32, 3, false, 1, 140001, 140001}, CLUSTERS);
+    check_ordering(5, (lz_ordering){LZ_I32, 2, true, 1, 70001, 70001}, RISING);
     check_ordering(3, (lz_ordering){LZ_F32, 2, true, 3, 20011, 40}, SPREAD);
 }
 

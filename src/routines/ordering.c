@@ -17,9 +17,11 @@
 typedef uint64_t item;
 
 enum {
-    FEW_ITEMS = 320,   /* up to here, comparing every pair is fastest */
-    MANY_ITEMS = 2048, /* from here, wide digits repay their larger tables */
+    FEW_ITEMS = 320,         /* up to here, comparing every pair is fastest */
+    MANY_ITEMS = 2048,       /* from here, wide digits repay their larger tables */
+    CACHED_ITEMS = 32 << 10, /* up to here, the passes of a sort stay in a core's own cache */
     MAX_DIGIT_BITS = 11,
+    BATCH = 8,
     SCAN_BYTES = 128, /* keys that selection rejects together */
     SCAN_AHEAD = 2048,
 };
@@ -179,22 +181,46 @@ typedef struct radix_pass {
     uint32_t mask;
 } radix_pass;
 
-static void count_digits(void *context, int64_t part, int worker)
+/* Bumps the counter of each item's digit, and perhaps moves the item to where that pointed. A load
+   may have to wait for the address of each earlier store, so a batch does its loads first. */
+INLINE void tally_batch(const radix_pass *p, uint32_t *counters, int64_t first, int count,
+                        bool moves)
 {
-    (void)worker;
-    const radix_pass p = *(radix_pass *)context;
-    uint32_t *counts = memset(p.sorter->counts[part], 0, (p.mask + 1) * sizeof *counts);
-    for (int64_t i = p.count * part / p.parts, end = p.count * (part + 1) / p.parts; i < end; i++)
-        counts[p.from[i] >> p.shift & p.mask]++;
+    item items[BATCH];
+    uint32_t places[BATCH];
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        items[i] = p->from[first + i];
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        places[i] = counters[items[i] >> p->shift & p->mask]++;
+#pragma GCC unroll 8
+    for (int i = 0; i < (moves ? count : 0); i++)
+        p->to[places[i]] = items[i];
 }
 
-static void move_by_digit(void *context, int64_t part, int worker)
+INLINE void tally_part(radix_pass p, int64_t part, bool moves)
+{
+    uint32_t *counters = p.sorter->counts[part];
+    int64_t i = p.count * part / p.parts, end = p.count * (part + 1) / p.parts;
+    if (!moves)
+        memset(counters, 0, (p.mask + 1) * sizeof *counters);
+    for (; i + BATCH <= end; i += BATCH)
+        tally_batch(&p, counters, i, BATCH, moves);
+    for (; i < end; i++)
+        tally_batch(&p, counters, i, 1, moves);
+}
+
+static void count_digits(void *pass, int64_t part, int worker)
 {
     (void)worker;
-    const radix_pass p = *(radix_pass *)context;
-    uint32_t *places = p.sorter->counts[part];
-    for (int64_t i = p.count * part / p.parts, end = p.count * (part + 1) / p.parts; i < end; i++)
-        p.to[places[p.from[i] >> p.shift & p.mask]++] = p.from[i];
+    tally_part(*(radix_pass *)pass, part, false);
+}
+
+static void move_by_digit(void *pass, int64_t part, int worker)
+{
+    (void)worker;
+    tally_part(*(radix_pass *)pass, part, true);
 }
 
 /* Turns the counts into the place of each part's first item with each digit. */
@@ -210,27 +236,74 @@ static void assign_places(const radix_pass *p)
     }
 }
 
-/* Least significant digit first, over the bits in which the ranks differ. */
-static void radix_sort(const sorter *s, item *items, int64_t count, uint32_t differing)
+static void run_pass(radix_pass *p)
+{
+    lz_parallel(p->parts, p->parts, count_digits, p);
+    assign_places(p);
+    lz_parallel(p->parts, p->parts, move_by_digit, p);
+}
+
+/* Least significant digit first. */
+static void sort_by_digits(const sorter *s, item *items, int64_t count, uint32_t differing)
 {
     int low = __builtin_ctz(differing), bits = 32 - __builtin_clz(differing) - low;
     int passes = (int)lz_divide_up(bits, count < MANY_ITEMS ? 8 : MAX_DIGIT_BITS);
     int digit_bits = (int)lz_divide_up(bits, passes);
     item *buffers[2] = {items, s->spare};
-    radix_pass p = {.sorter = s,
-                    .count = count,
-                    .parts = lz_threads_worth(s->threads, (double)count),
-                    .mask = (1U << digit_bits) - 1};
-    for (int pass = 0; pass < passes; pass++) {
-        p.from = buffers[pass % 2];
-        p.to = buffers[1 - pass % 2];
-        p.shift = 32 + low + pass * digit_bits;
-        lz_parallel(p.parts, p.parts, count_digits, &p);
-        assign_places(&p);
-        lz_parallel(p.parts, p.parts, move_by_digit, &p);
-    }
+    for (int pass = 0; pass < passes; pass++)
+        run_pass(&(radix_pass){s, buffers[pass % 2], buffers[1 - pass % 2], count, 1,
+                               32 + low + pass * digit_bits, (1U << digit_bits) - 1});
     if (passes % 2)
         memcpy(items, s->spare, count * sizeof *items);
+}
+
+static void sort_ranked(const sorter *s, item *items, int64_t count, uint32_t differing);
+
+/* Items that are in the sorter's spare, in order of their first digit. */
+typedef struct buckets {
+    const sorter *sorter;
+    item *items;
+    uint32_t differing; /* within a bucket */
+    digit_counts ends;
+} buckets;
+
+static void sort_bucket(void *context, int64_t digit, int worker)
+{
+    const buckets *b = context;
+    int64_t begin = digit ? b->ends[digit - 1] : 0, count = b->ends[digit] - begin;
+    sorter s = *b->sorter;
+    s.spare += begin;
+    s.counts += worker;
+    s.threads = 1;
+    memcpy(b->items + begin, s.spare, count * sizeof(item));
+    sort_ranked(&s, b->items + begin, count, b->differing);
+}
+
+/* Most significant digit first, so that only one pass goes through the shared cache or memory. */
+static void sort_by_buckets(const sorter *s, item *items, int64_t count, uint32_t differing)
+{
+    int shift = (int)lz_greatest(32 - __builtin_clz(differing) - MAX_DIGIT_BITS, 0);
+    int parts = lz_threads_worth(s->threads, (double)count);
+    run_pass(
+        &(radix_pass){s, items, s->spare, count, parts, 32 + shift, (1U << MAX_DIGIT_BITS) - 1});
+    buckets b = {.sorter = s, .items = items, .differing = differing & ((1U << shift) - 1)};
+    memcpy(b.ends, s->counts[parts - 1], sizeof b.ends);
+    lz_parallel(parts, 1 << MAX_DIGIT_BITS, sort_bucket, &b);
+}
+
+/* differing has every bit in which two of the ranks differ. Buckets recur with a digit less. */
+static void sort_ranked(const sorter *s, item *items, int64_t count, uint32_t differing)
+{
+    if (count < 2 || !differing)
+        return;
+    if (count > CACHED_ITEMS)
+        sort_by_buckets(s, items, count, differing);
+    else if (count > (s->has_avx2 ? FEW_ITEMS : FEW_ITEMS / 8))
+        sort_by_digits(s, items, count, differing);
+    else if (s->has_avx2)
+        place_by_counting_avx2(items, s->spare, (int)count);
+    else
+        place_by_counting(items, s->spare, (int)count);
 }
 
 /* By the 32 bits of their ranks above shift. */
@@ -243,14 +316,7 @@ static void sort_by_bits(const sorter *s, const row *source, item *items, int64_
         items[i] = rank_at(&r, position) >> shift << 32 | position;
         differing |= items[i] ^ first;
     }
-    if (differing >> 32 == 0)
-        return;
-    if (count > (s->has_avx2 ? FEW_ITEMS : FEW_ITEMS / 8))
-        radix_sort(s, items, count, differing >> 32);
-    else if (s->has_avx2)
-        place_by_counting_avx2(items, s->spare, (int)count);
-    else
-        place_by_counting(items, s->spare, (int)count);
+    sort_ranked(s, items, count, differing >> 32);
 }
 
 /* Only the items' positions matter on entry. Those of equal keys must be in order. */
@@ -312,7 +378,7 @@ static plan make_plan(const lz_ordering *ordering)
 
     double row_cycles = (double)ordering->length + 30 * (double)p.room;
     int threads = lz_threads_worth(ordering->threads, (double)ordering->rows * row_cycles);
-    bool shares_rows = ordering->rows < threads && p.room > 16 * MANY_ITEMS;
+    bool shares_rows = ordering->rows < threads && p.room > CACHED_ITEMS;
     p.row_threads = shares_rows ? threads : 1;
     p.workers = shares_rows ? 1 : (int)lz_least(threads, ordering->rows);
     p.task_rows = 1 + (int64_t)(8000 / row_cycles);
