@@ -194,8 +194,10 @@ INLINE void tally_batch(const radix_pass *p, uint32_t *counters, int64_t first, 
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++)
         places[i] = counters[items[i] >> p->shift & p->mask]++;
+    if (!moves)
+        return;
 #pragma GCC unroll 8
-    for (int i = 0; i < (moves ? count : 0); i++)
+    for (int i = 0; i < count; i++)
         p->to[places[i]] = items[i];
 }
 
