@@ -1,0 +1,139 @@
+/* The elementary functions that are called rather than expanded inline.
+
+   SLEEF's variants for different instruction sets round differently, so a process uses just one,
+   however few lanes it is asked for. */
+#include <math.h>
+#include <sleef.h>
+
+#include "kernel/lanes.h"
+#include "runtime/processor.h"
+
+#define UNARY_IN_SLEEF(X)                                                                          \
+    X(EXP, exp)                                                                                    \
+    X(EXPM1, expm1) X(LOG, log) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos)    \
+        X(ATAN, atan) X(TANH, tanh) X(ATANH, atanh) X(CBRT, cbrt) X(ERF, erf)
+#define BINARY_IN_SLEEF(X) X(ATAN2, atan2) X(POW, pow)
+
+/* The rest come from libm, in a wider type than their result. SLEEF's overflow early, and libm's
+   are not all within 2 ULP in their own type. */
+static long double from_libm(lz_kop op, long double a, long double b)
+{
+    int sign;
+    switch (op) {
+    case LZ_K_LOG1P: return log1pl(a);
+    case LZ_K_SINH: return sinhl(a);
+    case LZ_K_COSH: return coshl(a);
+    case LZ_K_ASINH: return asinhl(a);
+    case LZ_K_ACOSH: return acoshl(a);
+    case LZ_K_ERFC: return erfcl(a);
+    case LZ_K_LGAMMA: return lgammal_r(a, &sign);
+    default: return hypotl(a, b);
+    }
+}
+
+static float one_f32(lz_kop op, float a, float b)
+{
+#define UNARY(id, name)                                                                            \
+    case LZ_K_##id: return Sleef_##name##f_u10(a);                                                 \
+        #define BINARY(id, name)                                                                   \
+    case LZ_K_##id: return Sleef_##name##f_u10(a, b);
+    switch (op) {
+        UNARY_IN_SLEEF(UNARY)
+        BINARY_IN_SLEEF(BINARY)
+    case LZ_K_ERFC: return (float)erfc(a);
+    case LZ_K_HYPOT: return hypotf(a, b);
+    default: return (float)from_libm(op, a, b);
+    }
+#undef UNARY
+#undef BINARY
+}
+
+static double one_f64(lz_kop op, double a, double b)
+{
+#define UNARY(id, name)                                                                            \
+    case LZ_K_##id: return Sleef_##name##_u10(a);                                                  \
+        #define BINARY(id, name)                                                                   \
+    case LZ_K_##id: return Sleef_##name##_u10(a, b);
+    switch (op) {
+        UNARY_IN_SLEEF(UNARY)
+        BINARY_IN_SLEEF(BINARY)
+    case LZ_K_LOG1P: return log1p(a);
+    case LZ_K_HYPOT: return hypot(a, b);
+    default: return (double)from_libm(op, a, b);
+    }
+#undef UNARY
+#undef BINARY
+}
+
+#ifdef __x86_64__
+
+/* sleef.h declares these only to a file that is compiled for AVX2 throughout. */
+typedef float f32x8 __attribute__((vector_size(32)));
+typedef double f64x4 __attribute__((vector_size(32)));
+#define AVX2 __attribute__((target("avx2,fma")))
+#define UNARY(id, name)                                                                            \
+    AVX2 f32x8 Sleef_##name##f8_u10avx2(f32x8);                                                    \
+    AVX2 f64x4 Sleef_##name##d4_u10avx2(f64x4);
+#define BINARY(id, name)                                                                           \
+    AVX2 f32x8 Sleef_##name##f8_u10avx2(f32x8, f32x8);                                             \
+    AVX2 f64x4 Sleef_##name##d4_u10avx2(f64x4, f64x4);
+UNARY_IN_SLEEF(UNARY)
+BINARY_IN_SLEEF(BINARY)
+#undef UNARY
+#undef BINARY
+
+typedef union vector {
+    f32x8 singles;
+    f64x4 doubles;
+} vector;
+
+AVX2 static bool one_vector(lz_kop op, bool wide, vector *a, const vector *b)
+{
+#define UNARY(id, name)                                                                            \
+    case LZ_K_##id:                                                                                \
+        *a = wide ? (vector){.doubles = Sleef_##name##d4_u10avx2(a->doubles)}                      \
+                  : (vector){.singles = Sleef_##name##f8_u10avx2(a->singles)};                     \
+        return true;
+#define BINARY(id, name)                                                                           \
+    case LZ_K_##id:                                                                                \
+        *a = wide ? (vector){.doubles = Sleef_##name##d4_u10avx2(a->doubles, b->doubles)}          \
+                  : (vector){.singles = Sleef_##name##f8_u10avx2(a->singles, b->singles)};         \
+        return true;
+    switch (op) {
+        UNARY_IN_SLEEF(UNARY)
+        BINARY_IN_SLEEF(BINARY)
+    default: return false;
+    }
+}
+
+AVX2 static bool in_vectors(lz_kop op, bool wide, size_t bytes, char *out, const char *a,
+                            const char *b)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(vector)) {
+        bool whole = bytes - at >= sizeof(vector);
+        vector x = {{0}}, y = {{0}};
+        whole ? memcpy(&x, a + at, sizeof x) : memcpy(&x, a + at, bytes - at);
+        whole ? memcpy(&y, b + at, sizeof y) : memcpy(&y, b + at, bytes - at);
+        if (!one_vector(op, wide, &x, &y))
+            return false;
+        whole ? memcpy(out + at, &x, sizeof x) : memcpy(out + at, &x, bytes - at);
+    }
+    return true;
+}
+
+#endif
+
+void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *a, const void *b)
+{
+    if (lz_kops[op].operands == 1)
+        b = a;
+#ifdef __x86_64__
+    if (lz_has_avx2() && in_vectors(op, lane == LZ_LANE_F64, n * lz_lane_bytes(lane), out, a, b))
+        return;
+#endif
+    for (int i = 0; i < n; i++)
+        if (lane == LZ_LANE_F32)
+            ((float *)out)[i] = one_f32(op, ((const float *)a)[i], ((const float *)b)[i]);
+        else
+            ((double *)out)[i] = one_f64(op, ((const double *)a)[i], ((const double *)b)[i]);
+}
