@@ -1,0 +1,79 @@
+#include "ir/patterns.h"
+
+const lz_dense *lz_dense_of(const lz_value *value)
+{
+    const lz_node *node = lz_producer(value, LZ_OP_CONSTANT);
+    return node ? lz_attr_find(node, LZ_A_VALUE)->dense : NULL;
+}
+
+uint64_t lz_dense_bits(const lz_dense *dense, int64_t i)
+{
+    lz_dtype dtype = dense->type.dtype;
+    return lz_element_load(dtype, (const char *)dense->data +
+                                      (dense->splat ? 0 : i) * lz_dtypes[dtype].bytes);
+}
+
+lz_op lz_combiner_of(const lz_region *region)
+{
+    const lz_node *node = region->n_results == 1 ? region->results[0]->node : NULL;
+    if (!node || node->n_in != 2 || region->n_args != 2 ||
+        !((node->in[0] == &region->args[0] && node->in[1] == &region->args[1]) ||
+          (node->in[0] == &region->args[1] && node->in[1] == &region->args[0])))
+        return LZ_OP_COUNT;
+    switch (node->op) {
+    case LZ_OP_ADD:
+    case LZ_OP_MULTIPLY:
+    case LZ_OP_MAXIMUM:
+    case LZ_OP_MINIMUM:
+    case LZ_OP_AND:
+    case LZ_OP_OR:
+    case LZ_OP_XOR: return node->op;
+    default: return LZ_OP_COUNT;
+    }
+}
+
+void lz_strided_merge(lz_strided *merged, lz_ints sizes, const int64_t *strides, int64_t offset)
+{
+    int n = 0;
+    for (int i = 0; i < sizes.n; i++) {
+        if (sizes.at[i] == 1)
+            continue;
+        if (n == 0 || merged->strides[n - 1] != strides[i] * sizes.at[i])
+            merged->sizes[n++] = 1;
+        merged->sizes[n - 1] *= sizes.at[i];
+        merged->strides[n - 1] = strides[i];
+    }
+    merged->rank = n;
+    merged->offset = offset;
+}
+
+void lz_strided_of_view(lz_strided *merged, const lz_node *view)
+{
+    lz_strided_merge(merged, lz_shape_of(view->out->type), lz_attr_ints(view, LZ_A_STRIDES).at,
+                     lz_attr_int(view, LZ_A_OFFSET));
+}
+
+void lz_row_major_strides(lz_ints shape, int64_t *strides)
+{
+    uint64_t stride = 1;
+    for (int i = shape.n - 1; i >= 0; i--) {
+        strides[i] = (int64_t)stride;
+        stride *= (uint64_t)shape.at[i];
+    }
+}
+
+bool lz_is_reshape(const lz_node *node)
+{
+    if (!node || node->op != LZ_OP_VIEW || lz_count_of(node->out) != lz_count_of(node->in[0]))
+        return false;
+    lz_strided view;
+    lz_strided_of_view(&view, node);
+    return view.rank == 0 || (view.rank == 1 && view.strides[0] == 1);
+}
+
+lz_value *lz_unreshaped(lz_value *value)
+{
+    while (lz_is_reshape(value->node))
+        value = value->node->in[0];
+    return value;
+}

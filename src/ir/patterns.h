@@ -1,0 +1,48 @@
+/* Questions that passes ask about nodes and regions. */
+#ifndef LZ_IR_PATTERNS_H
+#define LZ_IR_PATTERNS_H
+
+#include "ir/ir.h"
+
+static inline int64_t lz_count_of(const lz_value *value)
+{
+    return lz_type_elements(value->type);
+}
+
+/* The product of dims[from] up to dims[to - 1]. */
+static inline int64_t lz_product_of(const int64_t *dims, int from, int to)
+{
+    return lz_type_elements(lz_tensor_type(LZ_BOOL, to - from, dims + from));
+}
+
+/* Item i of a list that may be absent, such as a window's strides. */
+static inline int64_t lz_attr_or(const lz_node *node, lz_attr_key key, int i, int64_t otherwise)
+{
+    return lz_ints_or(lz_attr_ints(node, key), i, otherwise);
+}
+
+/* The elements of a constant, or NULL. */
+const lz_dense *lz_dense_of(const lz_value *value);
+/* Element i of a constant that is not complex, as lz_element_load gives it. */
+uint64_t lz_dense_bits(const lz_dense *dense, int64_t i);
+
+/* If the region does nothing but apply add, multiply, maximum, minimum, and, or, or xor to its two
+   arguments, that op. Otherwise LZ_OP_COUNT. */
+lz_op lz_combiner_of(const lz_region *region);
+
+/* A view's fields. Axes of size 1 are left out, and neighbours that run on are merged. */
+typedef struct lz_strided {
+    int rank;
+    int64_t offset, sizes[LZ_MAX_RANK], strides[LZ_MAX_RANK];
+} lz_strided;
+
+void lz_strided_merge(lz_strided *merged, lz_ints sizes, const int64_t *strides, int64_t offset);
+void lz_strided_of_view(lz_strided *merged, const lz_node *view);
+void lz_row_major_strides(lz_ints shape, int64_t *strides);
+
+/* Whether the node is a view of all of its operand, in order. */
+bool lz_is_reshape(const lz_node *node);
+/* What value is a reshape of, or else value. */
+lz_value *lz_unreshaped(lz_value *value);
+
+#endif

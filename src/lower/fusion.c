@@ -1,0 +1,166 @@
+/* The kernel of a fusion:
+
+       for each row
+           for each pass
+               for each of the row's results         (or elements, if the pass reduces nothing)
+                   for each element that goes into it
+                       the pass's stages
+
+   Every stage is stored as soon as it is computed. Where its readers find it still in a register,
+   a store to scratch is never read, and is dropped. */
+#include "kernel/nest.h"
+#include "lower/evaluate.h"
+
+/* Fewer elements than this are not worth sharing among threads. */
+enum { LEAST_FOR_PARTS = 1 << 14 };
+
+typedef struct fusing {
+    lz_lowering l;
+    const lz_fusion *fusion;
+} fusing;
+
+/* A pass over one row. */
+typedef struct pass {
+    lz_lowering *l;
+    const lz_stage *begin, *end;
+    int64_t reduced; /* elements for each result */
+    lz_carried totals;
+    const lz_index *first_result, *first_element;
+} pass;
+
+static void define(lz_lowering *l, const lz_value *value, const lz_index *index, lz_expr *x)
+{
+    lz_store_at(l, value, index, x);
+    lz_remember(l, value, index, x);
+}
+
+static void build_element(void *context, const lz_index *trip)
+{
+    pass *p = context;
+    const lz_index *index = lz_index_add(&p->l->k, p->first_element, trip, 1);
+    lz_expr **totals = p->totals.values;
+    for (const lz_stage *stage = p->begin; stage < p->end && !p->l->k.wish.loop; stage++) {
+        const lz_node *node = stage->node;
+        if (lz_needs_reduction_loop(node)) {
+            lz_totals_add(p->l, node, totals, index);
+            totals += node->n_out;
+            continue;
+        }
+        for (int i = 0; i < node->n_out; i++)
+            define(p->l, &node->out[i], index, lz_compute_at(p->l, &node->out[i], index));
+    }
+}
+
+static void build_result(void *context, const lz_index *trip)
+{
+    pass *p = context;
+    lz_lowering *l = p->l;
+    const lz_index *index = lz_index_add(&l->k, p->first_result, trip, 1);
+    lz_expr **totals = p->totals.values;
+    for (const lz_stage *stage = p->begin; stage < p->end; stage++)
+        if (lz_needs_reduction_loop(stage->node)) {
+            lz_totals_begin(l, stage->node, totals);
+            totals += stage->node->n_out;
+        }
+
+    p->first_element = lz_index_scale(&l->k, index, p->reduced);
+    lz_loop_kind kind = p->totals.combine ? LZ_LOOP_REDUCTION : LZ_LOOP_SEQUENTIAL;
+    lz_nest_build(&l->k, &(lz_nest){kind, p->reduced, build_element, p, p->totals, false});
+
+    totals = p->totals.values;
+    for (const lz_stage *stage = p->begin; stage < p->end; stage++) {
+        const lz_node *node = stage->node;
+        if (!lz_needs_reduction_loop(node))
+            continue;
+        for (int i = 0; i < node->n_out; i++)
+            define(l, &node->out[i], index, lz_total_so_far(l, node, totals, i));
+        totals += node->n_out;
+    }
+}
+
+/* Finds what the pass reduces. Unless each reduction is a lane op, it must keep to its order. */
+static void prepare_totals(pass *p)
+{
+    lz_arena *arena = p->l->k.arena;
+    LZ_LIST(lz_kop) ops = {0};
+    bool reorders = true;
+    for (const lz_stage *stage = p->begin; stage < p->end; stage++) {
+        if (!lz_needs_reduction_loop(stage->node))
+            continue;
+        p->reduced = lz_reduced_count(stage->node);
+        for (int i = 0; i < stage->node->n_out; i++)
+            LZ_PUSH(arena, ops, lz_totals_op(stage->node));
+        reorders &= ops.at[ops.n - 1] != LZ_K_NONE;
+    }
+    p->totals = (lz_carried){ops.n, LZ_NEW(arena, lz_expr *, ops.n), reorders ? ops.at : NULL};
+}
+
+static int64_t domain_of(const lz_node *node)
+{
+    return lz_count_of(lz_needs_reduction_loop(node) ? node->in[0] : node->out);
+}
+
+static void place_scratch_rows(fusing *f, const lz_index *row)
+{
+    for (int i = 0; i < f->fusion->n_stages; i++) {
+        const lz_node *node = f->fusion->stages[i].node;
+        for (const lz_value *value = node->out; value < node->out + node->n_out; value++) {
+            if (f->l.homes[value->id] != LZ_HOME_SCRATCH)
+                continue;
+            lz_binding *binding = lz_binding_of(&f->l, value);
+            binding->memory->count = lz_count_of(value) / f->fusion->rows;
+            binding->origin = lz_index_scale(&f->l.k, row, binding->memory->count);
+        }
+    }
+}
+
+static void build_row(void *context, const lz_index *row)
+{
+    fusing *f = context;
+    place_scratch_rows(f, row);
+    const lz_stage *stage = f->fusion->stages, *end = stage + f->fusion->n_stages;
+    while (stage < end) {
+        pass p = {.l = &f->l, .begin = stage, .reduced = 1};
+        while (stage < end && stage->pass == p.begin->pass)
+            stage++;
+        p.end = stage;
+        prepare_totals(&p);
+        int64_t results = domain_of(p.begin->node) / p.reduced / f->fusion->rows;
+        p.first_result = lz_index_scale(&f->l.k, row, results);
+        lz_nest_build(&f->l.k, &(lz_nest){LZ_LOOP_PARALLEL, results, build_result, &p, {0}, false});
+    }
+}
+
+static void build_tiled(fusing *f)
+{
+    lz_kernel_builder *k = &f->l.k;
+    const int64_t trips[] = {f->fusion->rows / f->fusion->columns, f->fusion->columns};
+    const lz_index *index = lz_index_constant(k, 0);
+    for (int i = 0; i < 2; i++) {
+        lz_expr *loop = lz_loop_open(k, LZ_LOOP_PARALLEL, trips[i], (lz_carried){0});
+        loop->block->fixed = true;
+        index = lz_index_add(k, lz_index_of(k, loop, 0, trips[i] - 1), index, trips[i]);
+    }
+    build_row(f, index);
+    lz_loop_close(k, (lz_carried){0});
+    lz_loop_close(k, (lz_carried){0});
+}
+
+lz_lowered lz_lower_fusion(lz_lowering_context context, const lz_fusion *fusion)
+{
+    fusing f = {.fusion = fusion};
+    lz_lowering_begin(&f.l, context);
+    if (fusion->columns) {
+        build_tiled(&f);
+        lz_lowered lowered = lz_lowering_finish(&f.l);
+        lowered.kernel->tiled = true;
+        if (!f.l.k.thwarted && !lowered.kernel->scratch_bytes)
+            return lowered;
+        lz_lowering_begin(&f.l, context);
+    }
+    bool large = false;
+    for (int i = 0; i < fusion->n_stages; i++)
+        large |= domain_of(fusion->stages[i].node) >= LEAST_FOR_PARTS;
+    lz_nest_build(&f.l.k, &(lz_nest){LZ_LOOP_PARALLEL, fusion->rows, build_row, &f, {0}, large});
+    return lz_lowering_finish(&f.l);
+}

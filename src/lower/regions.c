@@ -1,0 +1,94 @@
+/* Regions that become part of a kernel: reducers, comparators and the bodies of small loops. Their
+   values are held, each element as an expression of its own. */
+#include "lower/evaluate.h"
+
+void lz_hold_value(lz_lowering *l, const lz_value *value, lz_expr **elements)
+{
+    lz_binding_of(l, value)->elements = elements;
+    l->holding = true;
+}
+
+void lz_hold_region(lz_lowering *l, const lz_region *region)
+{
+    LZ_EACH_NODE (node, region) {
+        for (const lz_value *value = node->out; value < node->out + node->n_out; value++) {
+            int64_t count = lz_count_of(value);
+            if (count > LZ_MOST_HELD || node->op == LZ_OP_CONSTANT)
+                continue;
+            lz_expr **elements = LZ_NEW(l->k.arena, lz_expr *, count);
+            for (int64_t i = 0; i < count; i++)
+                elements[i] = lz_compute_at(l, value, lz_index_constant(&l->k, i));
+            lz_hold_value(l, value, elements);
+        }
+    }
+}
+
+static void require_scalar_code(const lz_lowering *l, const lz_region *region)
+{
+    LZ_EACH_NODE (node, region)
+        if (!lz_is_inlinable(node->op) ||
+            (node->op != LZ_OP_CONSTANT && lz_count_of(node->out) > LZ_MOST_HELD))
+            lz_throw_at(l->module, node->at, LZ_ERR_UNSUPPORTED,
+                        "%s: a region that combines or compares elements may not have control "
+                        "flow, a sort, a scatter, or a value of more than %d elements",
+                        lz_op_name(node->op), LZ_MOST_HELD);
+}
+
+void lz_apply_region(lz_lowering *l, const lz_region *region, int n, lz_expr **first,
+                     lz_expr *const *second)
+{
+    require_scalar_code(l, region);
+    for (int i = 0; i < 2 * n; i++)
+        lz_hold_value(l, &region->args[i],
+                      LZ_COPY(l->k.arena, i < n ? &first[i] : &second[i - n], 1));
+    lz_hold_region(l, region);
+    for (int i = 0; i < region->n_results; i++)
+        first[i] = lz_element_at(l, region->results[i], lz_index_constant(&l->k, 0));
+}
+
+int64_t lz_reduced_count(const lz_node *node)
+{
+    return node->op == LZ_OP_REDUCE ? lz_count_of(node->in[0]) / lz_count_of(node->out) : 1;
+}
+
+lz_kop lz_totals_op(const lz_node *node)
+{
+    lz_op op = lz_combiner_of(node->regions[0]);
+    return op == LZ_OP_COUNT ? LZ_K_NONE : lz_combining_op(op, node->out->type.dtype);
+}
+
+/* A total is kept as wide as its lane, and narrowed only when it is read. A running sum cannot be
+   taken in blocks, so it is kept in f64, where it does not stall. */
+static lz_expr *as_total(lz_lowering *l, const lz_node *node, lz_expr *x)
+{
+    bool widens =
+        node->op == LZ_OP_SCAN && lz_lane_of(x) == LZ_LANE_F32 && lz_totals_op(node) == LZ_K_ADD;
+    return widens ? lz_kcast(&l->k, LZ_K_CONVERT, LZ_LANE_F64, x) : x;
+}
+
+void lz_totals_begin(lz_lowering *l, const lz_node *node, lz_expr **totals)
+{
+    for (int i = 0; i < node->n_out; i++)
+        totals[i] = as_total(
+            l, node, lz_element_at(l, node->in[node->n_out + i], lz_index_constant(&l->k, 0)));
+}
+
+void lz_totals_add(lz_lowering *l, const lz_node *node, lz_expr **totals, const lz_index *index)
+{
+    lz_expr **next = LZ_NEW(l->k.arena, lz_expr *, node->n_out);
+    for (int i = 0; i < node->n_out; i++)
+        next[i] = as_total(l, node, lz_element_at(l, node->in[i], index));
+    lz_kop op = lz_totals_op(node);
+    if (op == LZ_K_NONE)
+        lz_apply_region(l, node->regions[0], node->n_out, totals, next);
+    else
+        totals[0] = lz_k2(&l->k, op, totals[0], next[0]);
+}
+
+lz_expr *lz_total_so_far(lz_lowering *l, const lz_node *node, lz_expr *const *totals, int i)
+{
+    if (lz_totals_op(node) == LZ_K_NONE)
+        return totals[i];
+    lz_dtype dtype = node->out->type.dtype;
+    return lz_narrowed(&l->k, dtype, lz_kcast(&l->k, LZ_K_CONVERT, lz_lane_for(dtype), totals[0]));
+}
