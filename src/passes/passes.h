@@ -1,0 +1,20 @@
+/* From a function as it was written to the primitives of lower/lower.h. Everything here throws. */
+#ifndef LZ_PASSES_PASSES_H
+#define LZ_PASSES_PASSES_H
+
+#include "ir/ir.h"
+
+/* Rebuilds the function, for static argument types, as a region of the empty module `to`. In that
+   one sweep calls are inlined, shapes refined, composite ops decomposed, and nodes simplified and
+   shared. The new module borrows the old one's constants and source. `scratch` is for folding. */
+lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
+                     const lz_function *function, const lz_type *arguments);
+
+/* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
+const int *lz_prune(lz_module *module, lz_region *body);
+
+/* Makes a product that is only read transposed come out that way round. Returns whether it changed
+   anything, and so left dead nodes. */
+bool lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses);
+
+#endif

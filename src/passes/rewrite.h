@@ -1,0 +1,71 @@
+/* The builder that the passes use. Each node built through it is first offered to the rules for its
+   op, and whatever a rule builds is offered in turn, so only simplified primitives reach the graph.
+   This terminates because a rule builds only ops that are simpler than its own, or its own op in a
+   form that it then leaves alone. */
+#ifndef LZ_PASSES_REWRITE_H
+#define LZ_PASSES_REWRITE_H
+
+#include "ir/build.h"
+#include "ir/patterns.h"
+
+typedef struct lz_rewriter {
+    lz_builder builder; /* first, so that a rule's builder leads back here */
+    lz_arena *scratch;
+    lz_hash_set nodes;
+} lz_rewriter;
+
+lz_rewriter lz_rewriter_for(lz_module *module, lz_arena *scratch);
+
+/* A rule puts a value for each of the node's results in `results` and returns true, or returns
+   false to keep the node. The node's shapes are static, and some result is not empty. */
+typedef bool lz_rule(lz_builder *b, const lz_node *node, lz_value **results);
+
+#define LZ_RULE(op, rule) lz_rule rule;
+#include "passes/rules.def"
+#undef LZ_RULE
+
+/* For rules */
+
+static inline bool lz_give(lz_value **results, lz_value *value)
+{
+    results[0] = value;
+    return true;
+}
+
+static inline int64_t *lz_new_ints(lz_builder *b, int n)
+{
+    return LZ_NEW(&b->module->arena, int64_t, n);
+}
+
+static inline lz_value **lz_new_values(lz_builder *b, int n)
+{
+    return LZ_NEW(&b->module->arena, lz_value *, n);
+}
+
+/* first, first + 1, and so on. */
+lz_ints lz_axis_range(lz_builder *b, int first, int n);
+/* The axes below rank that are not in the list, in order. */
+lz_ints lz_axes_not_in(lz_builder *b, int rank, lz_ints axes);
+lz_ints lz_ints_join(lz_builder *b, lz_ints first, lz_ints second);
+int64_t lz_size_along(const lz_value *x, lz_ints axes);
+int64_t *lz_strides_of(lz_builder *b, const lz_value *x);
+
+/* The node's recipe, with other operands, and with its results' types unless they are cleared. */
+lz_recipe lz_recipe_like(lz_builder *b, const lz_node *node, lz_value *const *in);
+bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *values);
+
+/* A scalar, everywhere in that shape. */
+lz_value *lz_build_filled(lz_builder *b, lz_value *scalar, lz_ints shape);
+lz_value *lz_build_empty(lz_builder *b, lz_type type);
+lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t *low,
+                       const int64_t *high, const int64_t *interior);
+
+/* Of [batch..., m, k] and [batch..., k, n]. */
+lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
+
+/* Builds a scalar region's code on whole tensors of one shape, and gives the counterparts of n of
+   its values. Fails, having built nothing, unless the region is elementwise. */
+bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,
+                   lz_value *const *wanted, lz_value **results);
+
+#endif

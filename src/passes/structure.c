@@ -1,0 +1,72 @@
+/* Ops that compute nothing themselves: branches, barriers, sizes and assertions. */
+#include "passes/rewrite.h"
+
+bool lz_rule_if(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    lz_value *branch = lz_build_convert(b, lz_build_unary(b, LZ_OP_NOT, node->in[0]), LZ_I32);
+    lz_recipe recipe = lz_recipe_like(b, node, &branch);
+    recipe.op = LZ_OP_CASE;
+    return lz_give_all(results, node, lz_build_all(b, recipe));
+}
+
+/* An argument is already in a buffer, where nothing can see through it. */
+bool lz_rule_barrier(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    for (int i = 0; i < node->n_in; i++)
+        results[i] = node->in[i]->node ? lz_build_unary(b, LZ_OP_COPY, node->in[i]) : node->in[i];
+    return true;
+}
+
+bool lz_rule_dimension_size(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    return lz_give(results,
+                   lz_build_int(b, node->out->type,
+                                node->in[0]->type.dims[lz_attr_int(node, LZ_A_DIMENSION)]));
+}
+
+static bool expect(lz_builder *b, lz_op op, lz_value *got, lz_value *want, const lz_attr *limit)
+{
+    lz_build_all(b,
+                 (lz_recipe){.op = op, LZ_IN(got, want), .n_attrs = limit != NULL, .attrs = limit});
+    return true;
+}
+
+static lz_value *expected(lz_builder *b, const lz_node *node)
+{
+    return lz_build(b,
+                    (lz_recipe){.op = LZ_OP_CONSTANT, LZ_ATTRS(*lz_attr_find(node, LZ_A_VALUE))});
+}
+
+bool lz_rule_expect_eq_const(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    (void)results;
+    return expect(b, LZ_OP_EXPECT_EQ, node->in[0], expected(b, node), NULL);
+}
+
+bool lz_rule_expect_almost_eq_const(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    (void)results;
+    return expect(b, LZ_OP_EXPECT_ALMOST_EQ, node->in[0], expected(b, node),
+                  lz_attr_find(node, LZ_A_TOLERANCE));
+}
+
+/* The limits are those of StableHLO's reference interpreter. */
+bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    (void)results;
+    const char *target = lz_attr_find(node, LZ_A_CALLEE)->string;
+    if (node->n_in == 2 && node->n_out == 0) {
+        lz_value *got = node->in[0], *want = node->in[1];
+        if (strcmp(target, "check.expect_eq") == 0)
+            return expect(b, LZ_OP_EXPECT_EQ, got, want, NULL);
+        if (strcmp(target, "check.expect_close") == 0)
+            return expect(b, LZ_OP_EXPECT_CLOSE, got, want, &(lz_attr){LZ_A_MAX_ULP, .integer = 3});
+        if (strcmp(target, "check.expect_almost_eq") == 0)
+            return expect(b, LZ_OP_EXPECT_ALMOST_EQ, got, want,
+                          &(lz_attr){LZ_A_TOLERANCE, .real = 0.001});
+    }
+    lz_throw_at(
+        b->module, node->at, LZ_ERR_UNSUPPORTED,
+        "stablehlo.custom_call: there is no function named \"%s\" with %d operands and %d results",
+        target, node->n_in, node->n_out);
+}
