@@ -1,0 +1,366 @@
+/* Gathering stored values into groups, in one sweep.
+
+   A stage may join the group that makes its latest input, or any later one, without making a cycle.
+   It does so when the group can then still run a row at a time, with rows that fit in cache and
+   enough of them for the threads. */
+#include <limits.h>
+
+#include "base/integers.h"
+#include "lower/element.h"
+#include "plan/planner.h"
+
+enum {
+    MOST_STAGES = 192,
+    LONGEST_ROW = 1 << 15,
+    SHORTEST_ROW = 16, /* loops within a shorter one would leave vectors half empty */
+    FEWEST_ROWS = 16,
+    SMALL_DOMAIN = 1 << 12, /* one thread does this much before others could start */
+    FEWEST_TILED_COLUMNS = 8,
+};
+
+static bool is_stored(const lz_planner *p, const lz_value *value)
+{
+    return p->homes[value->id] != LZ_HOME_INLINED;
+}
+
+/* What a node reads */
+
+/* The most rows of a view that each lie within that row of its operand. */
+static __attribute__((noinline)) int64_t rows_through_view(const lz_node *node)
+{
+    lz_strided view;
+    lz_strided_of_view(&view, node);
+    if (!view.rank || view.strides[0] * view.sizes[0] != lz_count_of(node->in[0]))
+        return 1;
+    int64_t low = view.offset, high = view.offset;
+    for (int i = 1; i < view.rank; i++)
+        *(view.strides[i] < 0 ? &low : &high) += view.strides[i] * (view.sizes[i] - 1);
+    return low >= 0 && high < view.strides[0] ? view.sizes[0] : 1;
+}
+
+static int64_t rows_through(const lz_node *node, int i)
+{
+    lz_type from = node->in[i]->type, to = node->out->type;
+    int same = 0;
+    switch (node->op) {
+    case LZ_OP_VIEW: return rows_through_view(node);
+    case LZ_OP_REDUCE: return i < node->n_out ? lz_count_of(node->in[i]) : 1;
+    case LZ_OP_GATHER: return 1;
+    case LZ_OP_PAD:
+    case LZ_OP_CONCATENATE:
+    case LZ_OP_DYNAMIC_SLICE:
+    case LZ_OP_DYNAMIC_UPDATE_SLICE:
+        while (same < from.rank && from.dims[same] == to.dims[same])
+            same++;
+        return lz_product_of(from.dims, 0, same);
+    default: return lz_is_elementwise(node->op) ? lz_count_of(node->out) : 1;
+    }
+}
+
+static void read_operands(lz_planner *p, const lz_node *node, int first, int64_t rows,
+                          lz_reads *reads);
+
+static void read_value(lz_planner *p, lz_value *value, int64_t rows, lz_reads *reads)
+{
+    lz_facts *f = lz_facts_of(p, value);
+    if (!f->region || (f->visit == p->visits && rows % f->visit_rows == 0))
+        return;
+    f->visit_rows = f->visit == p->visits ? lz_gcd(rows, f->visit_rows) : rows;
+    f->visit = p->visits;
+    if (is_stored(p, value))
+        LZ_PUSH(p->arena, *reads, (lz_read){value, rows});
+    else
+        read_operands(p, value->node, 0, rows, reads);
+}
+
+static void read_operands(lz_planner *p, const lz_node *node, int first, int64_t rows,
+                          lz_reads *reads)
+{
+    for (int i = first; i < node->n_in; i++)
+        read_value(p, node->in[i], rows == 1 ? 1 : lz_gcd(rows, rows_through(node, i)), reads);
+    for (int i = 0; i < node->n_regions; i++) {
+        const lz_region *region = node->regions[i];
+        LZ_EACH_NODE (inner, region)
+            read_operands(p, inner, 0, 1, reads);
+        for (int j = 0; j < region->n_results; j++)
+            read_value(p, region->results[j], 1, reads);
+    }
+}
+
+static lz_reads reads_of(lz_planner *p, const lz_node *node, int first, int64_t rows)
+{
+    lz_reads reads = {0};
+    p->visits++;
+    read_operands(p, node, first, rows, &reads);
+    return reads;
+}
+
+static int64_t domain_of(const lz_node *node)
+{
+    return lz_count_of(lz_needs_reduction_loop(node) ? node->in[0] : node->out);
+}
+
+bool lz_reads_in_step(const lz_node *stage, lz_read read)
+{
+    return read.rows == domain_of(stage) && read.rows == lz_count_of(read.value);
+}
+
+/* Groups */
+
+static lz_group *new_group(lz_planner *p, lz_sequence *sequence, const lz_node *node)
+{
+    lz_group *group = LZ_NEW(p->arena, lz_group, 1);
+    *group = (lz_group){.sequence = sequence, .index = sequence->groups.n, .node = node};
+    LZ_PUSH(p->arena, sequence->groups, group);
+    return group;
+}
+
+static void define(lz_planner *p, lz_group *group, const lz_node *node, int stage)
+{
+    for (int i = 0; i < node->n_out; i++) {
+        lz_facts *f = lz_facts_of(p, &node->out[i]);
+        f->sequence = group->sequence;
+        f->producer = group;
+        f->stage = stage;
+        f->last_use = group->index;
+        if (stage >= 0) /* until something outside the group reads it */
+            p->homes[node->out[i].id] = LZ_HOME_SCRATCH;
+    }
+}
+
+/* A use from within control flow counts as one by all of it. A NULL group is the sequence's end. */
+static void note_use(lz_planner *p, lz_sequence *sequence, lz_group *group, lz_value *value)
+{
+    lz_facts *f = lz_facts_of(p, value);
+    if (!f->sequence) /* a constant */
+        return;
+    if (group != f->producer)
+        p->homes[value->id] = LZ_HOME_BUFFER;
+    bool captured = sequence != f->sequence;
+    for (; sequence != f->sequence; sequence = group->sequence)
+        group = sequence->parent;
+    if (captured)
+        LZ_PUSH(p->arena, group->inputs, value);
+    f->last_use = group ? (int)lz_greatest(f->last_use, group->index) : INT_MAX;
+}
+
+static bool is_contraction(const lz_node *node)
+{
+    return node->op == LZ_OP_DOT_GENERAL || node->op == LZ_OP_CONVOLUTION;
+}
+
+static bool continues_epilogue(const lz_planner *p, const lz_group *group, lz_planned_stage stage)
+{
+    lz_type result = group->node->out->type;
+    if (!is_contraction(group->node) || result.dims[result.rank - 1] < FEWEST_TILED_COLUMNS ||
+        lz_needs_reduction_loop(stage.node))
+        return false;
+    bool follows = false;
+    for (int i = 0; i < stage.n_reads; i++) {
+        if (lz_facts_of(p, stage.reads[i].value)->producer != group)
+            continue;
+        if (!lz_reads_in_step(stage.node, stage.reads[i]))
+            return false;
+        follows = true;
+    }
+    return follows;
+}
+
+/* How many rows the group would have with the stage in it, or 0 if that would not pay. Rows must
+   also divide `shared_rows`, for an input that is to stay in cache between its readers. */
+static int64_t rows_if_joined(const lz_planner *p, const lz_group *group, lz_planned_stage stage,
+                              int64_t shared_rows)
+{
+    int64_t count = lz_count_of(stage.node->out);
+    if (p->options.unfused || group->stages.n == MOST_STAGES)
+        return 0;
+    if (group->node)
+        return group->node->n_out && continues_epilogue(p, group, stage) ? count : 0;
+
+    int64_t rows = lz_gcd(lz_gcd(group->rows, count), shared_rows);
+    for (int i = 0; i < stage.n_reads; i++)
+        if (lz_facts_of(p, stage.reads[i].value)->producer == group)
+            rows = lz_gcd(rows, stage.reads[i].rows);
+    int64_t domain = lz_greatest(group->domain, domain_of(stage.node)), row = domain / rows;
+    bool unchanged = rows == group->rows && rows == count && domain == group->domain;
+    bool fits = rows >= FEWEST_ROWS && row >= SHORTEST_ROW && row <= LONGEST_ROW;
+    return unchanged || fits || domain <= SMALL_DOMAIN ? rows : 0;
+}
+
+typedef struct choice {
+    lz_group *group;
+    int64_t rows;
+} choice;
+
+static choice choose_group(const lz_planner *p, const lz_sequence *sequence, lz_planned_stage stage)
+{
+    lz_group *latest = NULL;
+    for (int i = 0; i < stage.n_reads; i++) {
+        lz_group *producer = lz_facts_of(p, stage.reads[i].value)->producer;
+        if (producer && producer->sequence == sequence &&
+            (!latest || producer->index > latest->index))
+            latest = producer;
+    }
+    int64_t rows = latest ? rows_if_joined(p, latest, stage, 0) : 0;
+    if (rows)
+        return (choice){latest, rows};
+
+    for (int i = 0; i < stage.n_reads; i++) { /* a sibling, with which it shares a large input */
+        lz_read read = stage.reads[i];
+        const lz_facts *f = lz_facts_of(p, read.value);
+        lz_group *reader = f->last_reader;
+        if (reader && reader->sequence == sequence && (!latest || reader->index > latest->index) &&
+            2 * lz_count_of(read.value) > domain_of(stage.node) &&
+            (rows = rows_if_joined(p, reader, stage, lz_gcd(read.rows, f->last_reader_rows))))
+            return (choice){reader, rows};
+    }
+    lz_group *last = sequence->groups.n ? sequence->groups.at[sequence->groups.n - 1] : NULL;
+    rows = last ? rows_if_joined(p, last, stage, 1) : 0; /* small work just saves a call */
+    return (choice){rows ? last : NULL, rows};
+}
+
+static void add_stage(lz_planner *p, lz_sequence *sequence, const lz_node *node)
+{
+    lz_reads reads = reads_of(p, node, 0, domain_of(node));
+    lz_planned_stage stage = {node, 0, reads.n, reads.at};
+    choice c = choose_group(p, sequence, stage);
+    lz_group *group = c.group ? c.group : new_group(p, sequence, NULL);
+    group->rows = c.group ? c.rows : lz_count_of(node->out);
+    group->domain = lz_greatest(group->domain, domain_of(node));
+    define(p, group, node, group->stages.n);
+    LZ_PUSH(p->arena, group->stages, stage);
+    for (int i = 0; i < reads.n; i++) {
+        note_use(p, sequence, group, reads.at[i].value);
+        lz_facts_of(p, reads.at[i].value)->last_reader = group;
+        lz_facts_of(p, reads.at[i].value)->last_reader_rows = reads.at[i].rows;
+    }
+}
+
+/* An update is computed from its operands as it is written. If they read what is being updated,
+   they are stored first. */
+static lz_reads reads_of_kernel(lz_planner *p, lz_sequence *sequence, const lz_node *node)
+{
+    int n_updated = lz_updated_count(p, node);
+    lz_reads reads = reads_of(p, node, n_updated, 1);
+    bool overlaps = false;
+    for (int i = 0; i < n_updated; i++)
+        overlaps |= lz_facts_of(p, lz_unreshaped(node->in[i]))->visit == p->visits;
+    for (int i = n_updated; overlaps && i < node->n_in; i++) {
+        lz_value *operand = lz_unreshaped(node->in[i]);
+        if (is_stored(p, operand) || lz_dense_of(operand) || operand->node->n_out > 1 ||
+            lz_facts_of(p, operand)->region != sequence->region ||
+            lz_facts_of(p, operand)->uses > 1)
+            continue;
+        add_stage(p, sequence, operand->node);
+    }
+    return overlaps ? reads_of(p, node, n_updated, 1) : reads;
+}
+
+static void form_sequence(lz_planner *p, lz_sequence *sequence);
+
+static void add_node(lz_planner *p, lz_sequence *sequence, const lz_node *node, lz_role role)
+{
+    lz_reads reads = {0};
+    if (role == LZ_ROLE_KERNEL)
+        reads = reads_of_kernel(p, sequence, node);
+    else if (role == LZ_ROLE_ROUTINE && node->n_regions)
+        reads = reads_of(p, node, node->n_in, 1);
+
+    lz_group *group = new_group(p, sequence, node);
+    int n_updated = lz_updated_count(p, node);
+    for (int i = 0; i < (role == LZ_ROLE_KERNEL ? n_updated : node->n_in); i++) {
+        note_use(p, sequence, group, lz_operand_base(node, i));
+        if (i >= n_updated)
+            LZ_PUSH(p->arena, group->inputs, lz_operand_base(node, i));
+    }
+    for (int i = 0; i < reads.n; i++) {
+        note_use(p, sequence, group, reads.at[i].value);
+        LZ_PUSH(p->arena, group->inputs, reads.at[i].value);
+    }
+    if (role == LZ_ROLE_CONTROL) {
+        group->inner = LZ_NEW(p->arena, lz_sequence, node->n_regions);
+        for (int i = 0; i < node->n_regions; i++) {
+            group->inner[i] = (lz_sequence){.region = node->regions[i], .parent = group};
+            form_sequence(p, &group->inner[i]);
+        }
+    }
+    define(p, group, node, -1);
+}
+
+/* Passes */
+
+typedef struct pass {
+    int64_t domain, reduced; /* the second is 1 until a reduction joins */
+    bool ordered;            /* it has a reduction that cannot be reordered */
+} pass;
+
+/* A stage shares the loops of the earliest pass that has its shape and comes late enough. */
+static void assign_passes(lz_planner *p, lz_group *group)
+{
+    LZ_LIST(pass) passes = {0};
+    for (lz_planned_stage *stage = group->stages.at; stage < group->stages.at + group->stages.n;
+         stage++) {
+        int at = 0;
+        for (int i = 0; i < stage->n_reads; i++) {
+            const lz_facts *f = lz_facts_of(p, stage->reads[i].value);
+            if (f->producer != group || f->stage < 0)
+                continue;
+            const lz_planned_stage *source = &group->stages.at[f->stage];
+            bool together = !lz_needs_reduction_loop(source->node) &&
+                            lz_reads_in_step(stage->node, stage->reads[i]);
+            at = (int)lz_greatest(at, source->pass + !together);
+        }
+        bool loops = lz_needs_reduction_loop(stage->node);
+        pass own = {domain_of(stage->node), loops ? lz_reduced_count(stage->node) : 1,
+                    loops && lz_combiner_of(stage->node->regions[0]) == LZ_OP_COUNT};
+        for (; at < passes.n; at++) {
+            pass other = passes.at[at];
+            if (other.domain == own.domain && other.ordered == own.ordered &&
+                (other.reduced == own.reduced || other.reduced == 1 || own.reduced == 1))
+                break;
+        }
+        if (at == passes.n)
+            LZ_PUSH(p->arena, passes, own);
+        passes.at[at].reduced = lz_greatest(passes.at[at].reduced, own.reduced);
+        stage->pass = at;
+    }
+    for (int i = 1; i < group->stages.n; i++) { /* a stable sort by pass */
+        lz_planned_stage stage = group->stages.at[i];
+        int j = i;
+        for (; j > 0 && group->stages.at[j - 1].pass > stage.pass; j--)
+            group->stages.at[j] = group->stages.at[j - 1];
+        group->stages.at[j] = stage;
+    }
+}
+
+static void form_sequence(lz_planner *p, lz_sequence *sequence)
+{
+    const lz_region *region = sequence->region;
+    for (int i = 0; i < region->n_args; i++) {
+        lz_facts_of(p, &region->args[i])->sequence = sequence;
+        lz_facts_of(p, &region->args[i])->last_use = -1;
+    }
+    LZ_EACH_NODE (node, region) {
+        lz_role role = lz_role_of(p, node);
+        if (role != LZ_ROLE_STAGE)
+            add_node(p, sequence, node, role);
+        else if (is_stored(p, node->out) &&
+                 (node->op != LZ_OP_CONSTANT || lz_dense_of(node->out)->splat))
+            add_stage(p, sequence, node);
+    }
+    for (int i = 0; i < region->n_results; i++) {
+        lz_value *result = lz_unreshaped(region->results[i]);
+        note_use(p, sequence, NULL, result);
+        p->homes[result->id] = LZ_HOME_BUFFER;
+    }
+    for (int i = 0; i < sequence->groups.n; i++)
+        assign_passes(p, sequence->groups.at[i]);
+}
+
+lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body)
+{
+    lz_sequence *top = LZ_NEW(p->arena, lz_sequence, 1);
+    top->region = body;
+    form_sequence(p, top);
+    return top;
+}

@@ -1,0 +1,122 @@
+/* A plan: the steps that run a function, and where each of its buffers is. */
+#ifndef LZ_PLAN_PLAN_H
+#define LZ_PLAN_PLAN_H
+
+#include "ir/ir.h"
+#include "kernel/kernel.h"
+#include "routines/routines.h"
+#include "runtime/expect.h"
+
+/* Steps name buffers by slot. A run begins by filling a table with each slot's address. */
+typedef struct lz_slot {
+    enum { LZ_SLOT_TEMPORARY, LZ_SLOT_ARGUMENT, LZ_SLOT_RESULT, LZ_SLOT_CONSTANT } kind;
+    int64_t at; /* an offset in the run's block, or which argument or result */
+    const void *constant;
+    int64_t bytes;
+} lz_slot;
+
+typedef struct lz_slots {
+    int n;
+    const int *at;
+} lz_slots;
+
+typedef struct lz_step lz_step;
+
+typedef struct lz_steps {
+    int n;
+    const lz_step *at;
+} lz_steps;
+
+/* What `operands` holds is given with each kind. */
+typedef enum lz_step_kind {
+    /* A back end runs these. */
+    LZ_STEP_KERNEL,
+    LZ_STEP_COPY,       /* from, to */
+    LZ_STEP_GEMM,       /* a, b, c; its kernel, if any, is the epilogue */
+    LZ_STEP_CONV,       /* input, filter, output; likewise */
+    LZ_STEP_ORDERING,   /* keys, positions */
+    LZ_STEP_MERGE_SORT, /* positions; its kernel is the comparator */
+    /* These are control flow. */
+    LZ_STEP_EXPECT, /* got, want */
+    LZ_STEP_CASE,   /* the i32 that picks one of `branches` */
+    /* The bool that branches[0] leaves, then pairs of slots whose addresses are exchanged after
+       each run of branches[1]. When the loop ends each has its own address again. */
+    LZ_STEP_WHILE,
+} lz_step_kind;
+
+enum { LZ_NO_KERNEL = -1 };
+
+struct lz_step {
+    lz_step_kind kind;
+    lz_slots operands;
+    int kernel;
+    lz_slots parameters;
+    int64_t offsets[2]; /* bytes into a routine's first two operands */
+    int n_branches;
+    const lz_steps *branches;
+    union {
+        const lz_gemm *gemm;
+        const lz_conv *conv;
+        const lz_ordering *ordering;
+        const struct lz_assertion *assertion;
+    };
+};
+
+typedef struct lz_assertion {
+    lz_expectation expectation;
+    lz_dtype dtype;
+    int64_t count;
+    const char *place; /* what its message begins with */
+} lz_assertion;
+
+typedef struct lz_plan {
+    lz_steps steps;
+    int n_slots, n_kernels;
+    const lz_slot *slots;
+    const lz_kernel *const *kernels; /* each is distinct */
+    const int *result_alias;         /* as in lz_compiled_info */
+    int64_t block_bytes;
+    int n_launches;        /* kernels and routines, each counted where it stands */
+    int n_kernel_launches; /* those of them that have a kernel */
+    int n_exchanged;       /* slots that loops exchange, each counted where it stands */
+} lz_plan;
+
+typedef struct lz_plan_options {
+    lz_arena *lasting;    /* for the plan */
+    lz_arena *temporary;  /* for its kernels, and for working */
+    lz_arena *per_kernel; /* is reset for each one */
+    const bool *donated;
+    bool unfused;
+    int threads;
+} lz_plan_options;
+
+/* The body is in the form that lower/lower.h describes, and has no dead nodes. Throws. */
+lz_plan lz_plan_function(const lz_module *module, const lz_region *body, lz_plan_options options);
+
+void lz_plan_print(lz_text *out, const lz_plan *plan);
+
+/* The device interface: all that the compiler asks of a back end. */
+typedef struct lz_code lz_code;
+
+typedef struct lz_load_options {
+    lz_arena *lasting, *temporary, *per_kernel;
+    int threads;
+    bool portable;
+    lz_text *listing; /* may be NULL */
+} lz_load_options;
+
+typedef struct lz_loaded {
+    lz_code *code;
+    int64_t workspace_bytes; /* that any one step needs while it runs */
+    int64_t code_bytes;
+    bool portable;
+} lz_loaded;
+
+typedef struct lz_backend {
+    /* Throws, and then holds nothing. */
+    lz_loaded (*load)(const lz_plan *plan, lz_load_options options);
+    void (*run)(const lz_code *code, const lz_step *step, void *const *addresses, void *workspace);
+    void (*unload)(lz_code *code);
+} lz_backend;
+
+#endif

@@ -1,0 +1,125 @@
+/* What the planner's phases share. In order:
+
+   homes.c     decides which values are computed by their readers, and which are stored;
+   groups.c    gathers the stored ones into groups, each of which becomes a step;
+   steps.c     lowers the groups, and gives values buffers, in place where it can;
+   buffers.c   packs the temporary buffers into one block. */
+#ifndef LZ_PLAN_PLANNER_H
+#define LZ_PLAN_PLANNER_H
+
+#include "lower/lower.h"
+#include "plan/plan.h"
+
+typedef struct lz_group lz_group;
+
+/* A stage's use of a stored value. Row r of the stage reads only row r of the value, for any number
+   of rows that divides `rows`. */
+typedef struct lz_read {
+    lz_value *value;
+    int64_t rows;
+} lz_read;
+
+typedef LZ_LIST(lz_read) lz_reads;
+
+typedef struct lz_planned_stage {
+    const lz_node *node;
+    int pass;
+    int n_reads;
+    const lz_read *reads;
+} lz_planned_stage;
+
+/* The groups of a function's body, of a loop's condition or body, or of a branch. */
+typedef struct lz_sequence {
+    const lz_region *region;
+    lz_group *parent;
+    LZ_LIST(lz_group *) groups;
+} lz_sequence;
+
+struct lz_group {
+    lz_sequence *sequence;
+    int index;
+    const lz_node *node;        /* a routine, control flow, or a kernel by itself; or NULL */
+    LZ_LIST(lz_value *) inputs; /* what the node reads, apart from what it updates */
+    lz_sequence *inner;         /* one for each region of control flow */
+
+    /* A fusion; after a contraction, its epilogue. */
+    LZ_LIST(lz_planned_stage) stages;
+    int64_t rows, domain; /* the most elements that a stage works through */
+};
+
+typedef struct lz_buffer {
+    lz_slot slot;
+    int number;             /* of its slot; negative until a step names it */
+    struct lz_buffer *same; /* if set, it is only another name for that one */
+    const lz_value *holder;
+    const lz_sequence *owner; /* whose steps may overwrite it; NULL if none may */
+    int first, last;          /* the times at which it is in use */
+    bool claimed;             /* by a result of its owner */
+} lz_buffer;
+
+/* What is known of one value. */
+typedef struct lz_facts {
+    /* homes.c */
+    const lz_region *region; /* NULL within a region that is part of a kernel */
+    lz_value *anchor;        /* all of its uses reach that value by elementwise ops; or NULL */
+    int uses, members;
+    bool shared;     /* it is read at several indices, or by several stages */
+    bool reused;     /* each element is read many times */
+    bool updated;    /* a later node changes its buffer */
+    int size, work;  /* of the expression that computes one element: its nodes, its instructions */
+    int64_t traffic; /* bytes that computing all of it loads */
+
+    /* groups.c */
+    lz_sequence *sequence;
+    lz_group *producer, *last_reader;
+    int64_t last_reader_rows;
+    int stage;    /* in its producer; negative for the producer's node */
+    int last_use; /* a group's index in its sequence */
+    int visit;
+    int64_t visit_rows;
+
+    /* steps.c */
+    lz_buffer *buffer;
+} lz_facts;
+
+typedef struct lz_planner {
+    const lz_module *module;
+    lz_plan_options options;
+    lz_arena *arena;
+    uint8_t *homes;
+    lz_facts *facts;
+    int visits;
+} lz_planner;
+
+static inline lz_facts *lz_facts_of(const lz_planner *p, const lz_value *value)
+{
+    return &p->facts[value->id];
+}
+
+/* How a node is carried out. */
+typedef enum lz_role {
+    LZ_ROLE_STAGE,   /* within a fusion, or inlined into one */
+    LZ_ROLE_KERNEL,  /* by lz_lower_node */
+    LZ_ROLE_ROUTINE, /* on whole buffers; an assertion too */
+    LZ_ROLE_CONTROL,
+} lz_role;
+
+lz_role lz_role_of(const lz_planner *p, const lz_node *node);
+/* How many of its first operands a node's results begin as, and may take the buffers of. */
+int lz_updated_count(const lz_planner *p, const lz_node *node);
+/* The stored value behind a routine's operand, which may be a strided view of it. */
+lz_value *lz_operand_base(const lz_node *node, int i);
+
+void lz_choose_homes(lz_planner *p, const lz_region *body);
+lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
+/* Whether the stage reads the value only at the index of the element that it is computing. */
+bool lz_reads_in_step(const lz_node *stage, lz_read read);
+lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
+
+/* Fills in a routine's or an assertion's step, but for its slots. */
+void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step);
+
+/* Sets the offset of each temporary, and returns the block's size. */
+int64_t lz_pack_buffers(lz_arena *arena, lz_buffer *const *buffers, int n, int end_time);
+
+#endif

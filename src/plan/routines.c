@@ -1,0 +1,149 @@
+/* The descriptions of routines and assertions, from their nodes. */
+#include <assert.h>
+
+#include "plan/planner.h"
+
+/* The strides with which operand i reads its base. Sets the step's offset into that. */
+static void find_strides(const lz_node *node, int i, lz_step *step, int64_t *strides)
+{
+    const lz_value *operand = node->in[i];
+    const lz_node *view = lz_producer(operand, LZ_OP_VIEW);
+    if (!view) {
+        lz_row_major_strides(lz_shape_of(operand->type), strides);
+        return;
+    }
+    memcpy(strides, lz_attr_ints(view, LZ_A_STRIDES).at, operand->type.rank * sizeof *strides);
+    step->offsets[i] = lz_attr_int(view, LZ_A_OFFSET) * lz_dtypes[operand->type.dtype].bytes;
+}
+
+/* The operands are [batch..., m, k] and [batch..., k, n]. */
+static void describe_gemm(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    int64_t a[LZ_MAX_RANK], b[LZ_MAX_RANK];
+    find_strides(node, 0, step, a);
+    find_strides(node, 1, step, b);
+    lz_type result = node->out->type;
+    int last = result.rank - 1;
+    lz_gemm *gemm = LZ_NEW(p->options.lasting, lz_gemm, 1);
+    *gemm = (lz_gemm){.dtype = result.dtype,
+                      .threads = p->options.threads,
+                      .m = result.dims[last - 1],
+                      .n = result.dims[last],
+                      .k = node->in[0]->type.dims[last],
+                      .a_m_stride = a[last - 1],
+                      .a_k_stride = a[last],
+                      .b_k_stride = b[last - 1],
+                      .b_n_stride = b[last],
+                      .n_batch = result.rank - 2};
+    for (int i = 0; i < gemm->n_batch; i++) {
+        gemm->batch[i].size = result.dims[i];
+        gemm->batch[i].a_stride = a[i];
+        gemm->batch[i].b_stride = b[i];
+    }
+    step->kind = LZ_STEP_GEMM;
+    step->gemm = gemm;
+}
+
+static bool asks_highest_precision(const lz_node *node)
+{
+    return lz_ints_find(lz_attr_ints(node, LZ_A_PRECISION), LZ_PRECISION_CONFIG_HIGHEST) >= 0;
+}
+
+static void describe_conv(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_type input = node->in[0]->type, kernel = node->in[1]->type, output = node->out->type;
+    int64_t x[LZ_MAX_RANK], w[LZ_MAX_RANK], y[LZ_MAX_RANK];
+    find_strides(node, 0, step, x);
+    find_strides(node, 1, step, w);
+    lz_row_major_strides(lz_shape_of(output), y);
+    const int64_t *in = lz_attr_ints(node, LZ_A_INPUT_LAYOUT).at;
+    const int64_t *ker = lz_attr_ints(node, LZ_A_KERNEL_LAYOUT).at;
+    const int64_t *out = lz_attr_ints(node, LZ_A_OUTPUT_LAYOUT).at;
+    int64_t batch_groups = lz_attr_int(node, LZ_A_BATCH_GROUPS);
+    int64_t groups = batch_groups * lz_attr_int(node, LZ_A_FEATURE_GROUPS);
+
+    lz_conv *conv = LZ_NEW(p->options.lasting, lz_conv, 1);
+    *conv = (lz_conv){.dtype = output.dtype,
+                      .threads = p->options.threads,
+                      .exact = asks_highest_precision(node),
+                      .groups = groups,
+                      .batch = output.dims[out[0]],
+                      .in_features = kernel.dims[ker[1]],
+                      .out_features = kernel.dims[ker[0]] / groups,
+                      .input_batch_stride = x[in[0]],
+                      .input_feature_stride = x[in[1]],
+                      .kernel_in_stride = w[ker[1]],
+                      .kernel_out_stride = w[ker[0]],
+                      .output_batch_stride = y[out[0]],
+                      .output_feature_stride = y[out[1]],
+                      .columns = output.dims[output.rank - 1],
+                      .n_spatial = output.rank - 2};
+    conv->input_group_stride =
+        batch_groups > 1 ? conv->batch * x[in[0]] : conv->in_features * x[in[1]];
+    for (int i = 0; i < conv->n_spatial; i++)
+        conv->spatial[i] =
+            (lz_conv_axis){.input_size = input.dims[in[2 + i]],
+                           .kernel_size = kernel.dims[ker[2 + i]],
+                           .output_size = output.dims[out[2 + i]],
+                           .step = lz_attr_or(node, LZ_A_WINDOW_STRIDES, i, 1),
+                           .pad_low = lz_attr_or(node, LZ_A_PADDING, 2 * i, 0),
+                           .input_dilation = lz_attr_or(node, LZ_A_BASE_DILATIONS, i, 1),
+                           .kernel_dilation = lz_attr_or(node, LZ_A_WINDOW_DILATIONS, i, 1),
+                           .input_stride = x[in[2 + i]],
+                           .kernel_stride = w[ker[2 + i]],
+                           .output_stride = y[out[2 + i]]};
+    step->kind = LZ_STEP_CONV;
+    step->conv = conv;
+}
+
+static void describe_ordering(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_type keys = node->in[0]->type;
+    int last = keys.rank - 1;
+    lz_ordering *ordering = LZ_NEW(p->options.lasting, lz_ordering, 1);
+    *ordering = (lz_ordering){keys.dtype,
+                              p->options.threads,
+                              lz_attr_int(node, LZ_A_DESCENDING),
+                              lz_product_of(keys.dims, 0, last),
+                              keys.dims[last],
+                              node->out->type.dims[last]};
+    step->kind = node->op == LZ_OP_ARGSORT ? LZ_STEP_ORDERING : LZ_STEP_MERGE_SORT;
+    step->ordering = ordering;
+}
+
+static void describe_assertion(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_assertion *assertion = LZ_NEW(p->options.lasting, lz_assertion, 1);
+    lz_expectation *e = &assertion->expectation;
+    if (node->op == LZ_OP_EXPECT_ALMOST_EQ)
+        *e = (lz_expectation){LZ_EXPECT_WITHIN,
+                              .tolerance = lz_attr_find(node, LZ_A_TOLERANCE)->real};
+    else if (node->op == LZ_OP_EXPECT_CLOSE)
+        *e = (lz_expectation){LZ_EXPECT_ULPS, .min_ulp = lz_attr_int(node, LZ_A_MIN_ULP),
+                              .max_ulp = lz_attr_int(node, LZ_A_MAX_ULP)};
+    assertion->dtype = node->in[0]->type.dtype;
+    assertion->count = lz_count_of(node->in[0]);
+
+    lz_text place = {.arena = p->options.lasting};
+    if (p->module->file && node->at.line)
+        lz_text_format(&place, "%s:%d:%d: error: ", p->module->file, node->at.line,
+                       node->at.column);
+    lz_text_put(&place, lz_op_name(node->op));
+    assertion->place = place.at;
+    step->kind = LZ_STEP_EXPECT;
+    step->assertion = assertion;
+}
+
+void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    switch (node->op) {
+    case LZ_OP_DOT_GENERAL: describe_gemm(p, node, step); break;
+    case LZ_OP_CONVOLUTION: describe_conv(p, node, step); break;
+    case LZ_OP_ARGSORT:
+    case LZ_OP_ARGSORT_BY: describe_ordering(p, node, step); break;
+    case LZ_OP_EXPECT_EQ:
+    case LZ_OP_EXPECT_ALMOST_EQ:
+    case LZ_OP_EXPECT_CLOSE: describe_assertion(p, node, step); break;
+    default: assert(!"the passes leave no other op");
+    }
+}

@@ -1,0 +1,425 @@
+/* From groups to steps. A buffer holds one value at a time; a step that is the last to read a value
+   may write its own result over it. Time counts steps in the order of the text, and what is used
+   within control flow is in use for all of it. */
+#include "base/hash.h"
+#include "plan/planner.h"
+
+typedef LZ_LIST(lz_step) step_list;
+
+typedef struct emitter {
+    lz_planner *p;
+    lz_arena *lasting;
+    lz_arena *lowering;           /* reused for each kernel */
+    LZ_LIST(lz_buffer *) buffers; /* by slot */
+    LZ_LIST(const lz_kernel *) kernels;
+    lz_hash_set distinct_kernels;
+    step_list *steps;
+    int now;
+    lz_plan plan;
+} emitter;
+
+/* Buffers */
+
+static lz_buffer *new_buffer(emitter *e, const lz_sequence *owner, const lz_value *value)
+{
+    lz_buffer *buffer = LZ_NEW(e->p->arena, lz_buffer, 1);
+    *buffer = (lz_buffer){.slot.bytes = lz_type_bytes(value->type),
+                          .number = -1,
+                          .holder = value,
+                          .owner = owner,
+                          .first = e->now,
+                          .last = e->now};
+    return buffer;
+}
+
+static lz_buffer *buffer_of(emitter *e, const lz_value *value)
+{
+    lz_facts *f = lz_facts_of(e->p, value);
+    if (!f->buffer) { /* it is copied, since the plan outlives the module */
+        f->buffer = new_buffer(e, NULL, value);
+        f->buffer->slot.kind = LZ_SLOT_CONSTANT;
+        f->buffer->slot.constant =
+            lz_arena_copy(e->lasting, lz_dense_of(value)->data, f->buffer->slot.bytes, 1);
+    }
+    return f->buffer;
+}
+
+static void hold(emitter *e, lz_buffer *buffer, const lz_value *value)
+{
+    buffer->holder = value;
+    lz_facts_of(e->p, value)->buffer = buffer;
+}
+
+/* Naming a buffer in a step is what keeps it alive. */
+static int slot_of(emitter *e, lz_buffer *buffer)
+{
+    buffer->last = e->now;
+    if (buffer->number < 0) {
+        buffer->number = e->buffers.n;
+        LZ_PUSH(e->p->arena, e->buffers, buffer);
+    }
+    return buffer->number;
+}
+
+static lz_slots slots_of(emitter *e, int n, lz_value *const *values)
+{
+    int *slots = LZ_NEW(e->lasting, int, n);
+    for (int i = 0; i < n; i++)
+        slots[i] = slot_of(e, buffer_of(e, values[i]));
+    return (lz_slots){n, slots};
+}
+
+static void add_step(emitter *e, lz_step step)
+{
+    LZ_PUSH(e->p->arena, *e->steps, step);
+    e->plan.n_launches += step.kind < LZ_STEP_EXPECT && step.kind != LZ_STEP_COPY;
+    e->plan.n_kernel_launches += step.kernel != LZ_NO_KERNEL;
+    e->plan.n_exchanged += step.kind == LZ_STEP_WHILE ? step.operands.n - 1 : 0;
+    e->now++;
+}
+
+static lz_buffer *copied(emitter *e, lz_buffer *from, lz_buffer *to)
+{
+    const int slots[] = {slot_of(e, from), slot_of(e, to)};
+    add_step(e,
+             (lz_step){LZ_STEP_COPY, {2, LZ_COPY(e->lasting, slots, 2)}, .kernel = LZ_NO_KERNEL});
+    return to;
+}
+
+/* Whether the group is the last to need the value, and may overwrite its buffer. */
+static bool is_spent(emitter *e, const lz_group *group, const lz_value *value)
+{
+    const lz_facts *f = lz_facts_of(e->p, value);
+    return f->buffer && f->buffer->holder == value && f->buffer->owner == group->sequence &&
+           f->sequence == group->sequence && f->last_use == group->index &&
+           f->visit != e->p->visits;
+}
+
+/* What the group's node reads in any order, is_spent must refuse. */
+static void protect_inputs(emitter *e, const lz_group *group)
+{
+    e->p->visits++;
+    for (int i = 0; i < group->inputs.n; i++)
+        lz_facts_of(e->p, group->inputs.at[i])->visit = e->p->visits;
+}
+
+static void give_node_buffers(emitter *e, const lz_group *group)
+{
+    const lz_node *node = group->node;
+    for (int i = 0, n_updated = lz_updated_count(e->p, node); i < node->n_out; i++) {
+        lz_value *old = i < n_updated ? lz_unreshaped(node->in[i]) : NULL;
+        lz_buffer *buffer = old && is_spent(e, group, old)
+                                ? buffer_of(e, old)
+                                : new_buffer(e, group->sequence, &node->out[i]);
+        if (old && buffer != buffer_of(e, old))
+            copied(e, buffer_of(e, old), buffer);
+        hold(e, buffer, &node->out[i]);
+    }
+}
+
+/* Whether the stage can write over the value as it goes: it reads it in step, no later stage reads
+   it, and earlier ones have finished with each element by then. */
+static bool may_overwrite(const lz_group *group, const lz_planned_stage *stage,
+                          const lz_value *value)
+{
+    for (const lz_planned_stage *other = group->stages.at;
+         other < group->stages.at + group->stages.n; other++)
+        for (const lz_read *read = other->reads; read < other->reads + other->n_reads; read++) {
+            bool harmless = other->pass < stage->pass
+                                ? read->rows % group->rows == 0
+                                : other <= stage && lz_reads_in_step(other->node, *read);
+            if (read->value == value && !harmless)
+                return false;
+        }
+    return true;
+}
+
+/* Of the buffers that the stage could take, a result prefers an argument's: a donated one, or a
+   loop's state, then need not move. */
+static lz_buffer *buffer_to_take(emitter *e, const lz_group *group, const lz_planned_stage *stage)
+{
+    const lz_value *out = stage->node->out;
+    lz_buffer *best = NULL;
+    if (stage->node->n_out > 1 || lz_needs_reduction_loop(stage->node))
+        return NULL;
+    for (int i = 0; i < stage->n_reads; i++) {
+        const lz_value *value = stage->reads[i].value;
+        const lz_facts *f = lz_facts_of(e->p, value);
+        if (is_spent(e, group, value) && (f->producer != group || f->stage < 0) &&
+            lz_type_bytes(value->type) == lz_type_bytes(out->type) &&
+            may_overwrite(group, stage, value) && (!best || !value->node))
+            best = f->buffer;
+    }
+    return best;
+}
+
+static void give_stage_buffers(emitter *e, const lz_group *group)
+{
+    for (const lz_planned_stage *stage = group->stages.at;
+         stage < group->stages.at + group->stages.n; stage++)
+        for (const lz_value *out = stage->node->out; out < stage->node->out + stage->node->n_out;
+             out++) {
+            if (e->p->homes[out->id] != LZ_HOME_BUFFER)
+                continue;
+            lz_buffer *taken = buffer_to_take(e, group, stage);
+            hold(e, taken ? taken : new_buffer(e, group->sequence, out), out);
+        }
+}
+
+/* Kernels */
+
+typedef struct numbered_kernel {
+    const lz_kernel *kernel;
+    int number;
+} numbered_kernel;
+
+static bool same_kernel(const void *item, const void *kernel)
+{
+    return lz_kernel_equal(((const numbered_kernel *)item)->kernel, kernel);
+}
+
+static void set_kernel(emitter *e, lz_step *step, lz_lowered lowered)
+{
+    lz_arena *arena = e->p->arena;
+    uint64_t hash = lz_kernel_hash(lowered.kernel);
+    numbered_kernel *known = lz_hash_find(&e->distinct_kernels, hash, same_kernel, lowered.kernel);
+    if (!known) {
+        known = LZ_NEW(arena, numbered_kernel, 1);
+        *known = (numbered_kernel){lz_kernel_copy(arena, lowered.kernel), e->kernels.n};
+        LZ_PUSH(arena, e->kernels, known->kernel);
+        lz_hash_add(&e->distinct_kernels, arena, hash, known);
+    }
+    step->kernel = known->number;
+    step->parameters = slots_of(e, lowered.kernel->n_parameters, lowered.parameters);
+}
+
+static lz_lowering_context lowering_context(emitter *e)
+{
+    lz_arena_reset(e->lowering);
+    return (lz_lowering_context){e->p->module, e->p->homes, e->lowering};
+}
+
+static lz_lowered lower_stages(emitter *e, const lz_group *group)
+{
+    lz_lowering_context context = lowering_context(e);
+    lz_stage *stages = LZ_NEW(context.arena, lz_stage, group->stages.n);
+    for (int i = 0; i < group->stages.n; i++)
+        stages[i] = (lz_stage){group->stages.at[i].node, group->stages.at[i].pass};
+    lz_fusion fusion = {group->stages.n, stages, group->rows, 0};
+    if (group->node)
+        fusion.columns = group->node->out->type.dims[group->node->out->type.rank - 1];
+    return lz_lower_fusion(context, &fusion);
+}
+
+static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
+{
+    lz_describe_routine(e->p, node, step);
+    lz_value *operands[3];
+    int n = 0;
+    for (; node->op != LZ_OP_ARGSORT_BY && n < node->n_in; n++)
+        operands[n] = lz_operand_base(node, n);
+    if (node->n_out)
+        operands[n++] = node->out;
+    step->operands = slots_of(e, n, operands);
+}
+
+/* Control flow */
+
+static void emit_groups(emitter *e, const lz_sequence *sequence);
+
+static lz_steps kept(emitter *e, step_list steps)
+{
+    return (lz_steps){steps.n, LZ_COPY(e->lasting, steps.at, steps.n)};
+}
+
+/* The buffer of a sequence's result, if the sequence may dispose of it and has not yet; or NULL. */
+static lz_buffer *claim(emitter *e, const lz_sequence *sequence, int i)
+{
+    lz_buffer *buffer = buffer_of(e, lz_unreshaped(sequence->region->results[i]));
+    if (buffer->owner != sequence || buffer->claimed)
+        return NULL;
+    buffer->claimed = true;
+    return buffer;
+}
+
+static lz_buffer *copy_result(emitter *e, const lz_sequence *sequence, int i, lz_buffer *to)
+{
+    return copied(e, buffer_of(e, lz_unreshaped(sequence->region->results[i])), to);
+}
+
+/* Each branch computes straight into the results' buffers where it can. */
+static void emit_case(emitter *e, const lz_group *group, lz_step *step, lz_steps *branches)
+{
+    const lz_node *node = group->node;
+    step->kind = LZ_STEP_CASE;
+    step->operands = slots_of(e, 1, (lz_value *[]){lz_operand_base(node, 0)});
+    for (int b = 0; b < node->n_regions; b++) {
+        step_list steps = {0};
+        e->steps = &steps;
+        emit_groups(e, &group->inner[b]);
+        for (int i = 0; i < node->n_out; i++) {
+            lz_buffer *own = claim(e, &group->inner[b], i), *result = buffer_of(e, &node->out[i]);
+            if (own)
+                own->same = result;
+            else
+                copy_result(e, &group->inner[b], i, result);
+        }
+        branches[b] = kept(e, steps);
+    }
+}
+
+/* State that the body does not update in place changes buffers with its next version. */
+static lz_slots exchange_state(emitter *e, const lz_group *group, int condition, int began)
+{
+    const lz_node *node = group->node;
+    const lz_sequence *body = &group->inner[1];
+    lz_buffer **next = LZ_NEW(e->p->arena, lz_buffer *, node->n_out);
+    for (int i = 0; i < node->n_out; i++)
+        if (!(next[i] = claim(e, body, i)))
+            next[i] = copy_result(e, body, i, new_buffer(e, body, &node->out[i]));
+
+    int *slots = LZ_NEW(e->lasting, int, 1 + 2 * node->n_out), n = 0;
+    slots[n++] = condition;
+    for (int i = 0; i < node->n_out; i++) {
+        lz_buffer *state = buffer_of(e, &node->out[i]);
+        if (next[i] == state)
+            continue;
+        slots[n++] = slot_of(e, state);
+        slots[n++] = slot_of(e, next[i]);
+        next[i]->first = next[i]->first < began ? next[i]->first : began;
+        for (int j = i + 1; state->claimed && j < node->n_out; j++)
+            if (next[j] == state) /* which that exchange has moved */
+                next[j] = next[i];
+    }
+    return (lz_slots){n, slots};
+}
+
+static void emit_while(emitter *e, const lz_group *group, lz_step *step, lz_steps *branches)
+{
+    const lz_node *node = group->node;
+    int began = e->now, condition = 0;
+    step->kind = LZ_STEP_WHILE;
+    for (int b = 0; b < 2; b++) {
+        const lz_sequence *inner = &group->inner[b];
+        for (int i = 0; i < node->n_out; i++) {
+            lz_buffer *state = buffer_of(e, &node->out[i]);
+            hold(e, state, &inner->region->args[i]);
+            state->owner = b ? inner : NULL;
+        }
+        step_list steps = {0};
+        e->steps = &steps;
+        emit_groups(e, inner);
+        if (b)
+            step->operands = exchange_state(e, group, condition, began);
+        else
+            condition = slot_of(e, buffer_of(e, lz_unreshaped(inner->region->results[0])));
+        e->now++;
+        branches[b] = kept(e, steps);
+    }
+    for (int i = 0; i < node->n_out; i++) {
+        lz_buffer *state = buffer_of(e, &node->out[i]);
+        hold(e, state, &node->out[i]);
+        state->owner = group->sequence;
+        state->claimed = false;
+    }
+}
+
+static void emit_control(emitter *e, const lz_group *group, lz_step *step)
+{
+    const lz_node *node = group->node;
+    step_list *outer = e->steps;
+    lz_steps *branches = LZ_NEW(e->lasting, lz_steps, node->n_regions);
+    (node->op == LZ_OP_WHILE ? emit_while : emit_case)(e, group, step, branches);
+    e->steps = outer;
+    step->n_branches = node->n_regions;
+    step->branches = branches;
+    for (int i = 0; i < node->n_out; i++)
+        slot_of(e, buffer_of(e, &node->out[i]));
+    for (int i = 0; i < group->inputs.n; i++)
+        buffer_of(e, group->inputs.at[i])->last = e->now;
+}
+
+static void emit_group(emitter *e, const lz_group *group)
+{
+    const lz_node *node = group->node;
+    lz_step step = {.kind = LZ_STEP_KERNEL, .kernel = LZ_NO_KERNEL};
+    protect_inputs(e, group);
+    if (node) {
+        give_node_buffers(e, group);
+        lz_role role = lz_role_of(e->p, node);
+        if (role == LZ_ROLE_CONTROL)
+            emit_control(e, group, &step);
+        if (role == LZ_ROLE_ROUTINE)
+            describe_routine(e, node, &step);
+        if (role == LZ_ROLE_KERNEL || node->op == LZ_OP_ARGSORT_BY)
+            set_kernel(e, &step, lz_lower_node(lowering_context(e), node));
+    }
+    if (group->stages.n) {
+        give_stage_buffers(e, group);
+        set_kernel(e, &step, lower_stages(e, group));
+    }
+    add_step(e, step);
+}
+
+static void emit_groups(emitter *e, const lz_sequence *sequence)
+{
+    for (int i = 0; i < sequence->groups.n; i++)
+        emit_group(e, sequence->groups.at[i]);
+}
+
+/* The function */
+
+static void bind_arguments(emitter *e, const lz_sequence *top)
+{
+    const bool *donated = e->p->options.donated;
+    for (int i = 0; i < top->region->n_args; i++) {
+        lz_buffer *buffer =
+            new_buffer(e, donated && donated[i] ? top : NULL, &top->region->args[i]);
+        buffer->slot.kind = LZ_SLOT_ARGUMENT;
+        buffer->slot.at = i;
+        hold(e, buffer, buffer->holder);
+    }
+}
+
+static const int *bind_results(emitter *e, const lz_sequence *top)
+{
+    int *aliases = LZ_NEW(e->lasting, int, top->region->n_results);
+    for (int i = 0; i < top->region->n_results; i++) {
+        lz_buffer *buffer = claim(e, top, i);
+        if (!buffer)
+            buffer = copy_result(e, top, i, new_buffer(e, top, top->region->results[i]));
+        aliases[i] = buffer->slot.kind == LZ_SLOT_ARGUMENT ? (int)buffer->slot.at : -1;
+        if (aliases[i] < 0) {
+            buffer->slot.kind = LZ_SLOT_RESULT;
+            buffer->slot.at = i;
+        }
+    }
+    return aliases;
+}
+
+lz_plan lz_make_steps(lz_planner *p, lz_sequence *top)
+{
+    step_list steps = {0};
+    emitter e = {
+        .p = p, .lasting = p->options.lasting, .lowering = p->options.per_kernel, .steps = &steps};
+    bind_arguments(&e, top);
+    emit_groups(&e, top);
+    const int *aliases = bind_results(&e, top);
+    lz_plan plan = e.plan;
+    plan.result_alias = aliases;
+    plan.steps = kept(&e, steps);
+    plan.block_bytes = lz_pack_buffers(p->arena, e.buffers.at, e.buffers.n, e.now);
+
+    lz_slot *slots = LZ_NEW(e.lasting, lz_slot, e.buffers.n);
+    for (int i = 0; i < e.buffers.n; i++) {
+        const lz_buffer *buffer = e.buffers.at[i];
+        while (buffer->same)
+            buffer = buffer->same;
+        slots[i] = buffer->slot;
+    }
+    plan.n_slots = e.buffers.n;
+    plan.slots = slots;
+    plan.n_kernels = e.kernels.n;
+    plan.kernels = e.kernels.at;
+    return plan;
+}
