@@ -116,6 +116,14 @@ void lz_arena_reset(lz_arena *arena)
     arena->next = arena->chunks->bytes;
 }
 
+int64_t lz_arena_bytes(const lz_arena *arena)
+{
+    int64_t bytes = 0;
+    for (const struct lz_chunk *chunk = arena->chunks; chunk; chunk = chunk->older)
+        bytes += (int64_t)chunk->capacity;
+    return bytes;
+}
+
 void *lz_list_grow(lz_arena *arena, const void *items, int *capacity, size_t size)
 {
     int old = *capacity;

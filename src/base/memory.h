@@ -24,6 +24,8 @@ typedef struct lz_arena {
 void lz_arena_free(lz_arena *arena);
 /* Frees all but the newest chunk, for an arena that is about to be filled again. */
 void lz_arena_reset(lz_arena *arena);
+/* How much it holds from the heap. */
+int64_t lz_arena_bytes(const lz_arena *arena);
 void *lz_arena_grow(lz_arena *arena, size_t count, size_t size);
 
 /* Room for count items, aligned to 8 bytes, never NULL and not zeroed. Throws LZ_ERR_MEMORY. */

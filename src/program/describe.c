@@ -1,10 +1,9 @@
 /* The devices, and the code paths that a program compiled now would take on each. */
 #include <stdio.h>
 
+#include "cpu/jit.h"
 #include "lazuli/core.h"
 #include "runtime/processor.h"
-
-bool lz_jit_available(void);
 
 const char *lz_devices_describe(void)
 {

@@ -156,14 +156,22 @@ static void work(int self)
         wake(&pool.workers[0]);
 }
 
+static _Thread_local int this_worker;
+
+int lz_worker(void)
+{
+    return this_worker;
+}
+
 static void *serve(void *argument)
 {
     worker *self = argument;
+    this_worker = (int)(self - pool.workers);
     pthread_setname_np(pthread_self(), "lazuli");
     lz_float_mode_enter();
     for (;;) {
         wait_until(has_work, self);
-        work((int)(self - pool.workers));
+        work(this_worker);
     }
     return NULL;
 }

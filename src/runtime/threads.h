@@ -14,6 +14,10 @@ typedef void lz_task(void *context, int64_t index, int worker);
    calls find their data in the same caches, and then helps the others. */
 void lz_parallel(int threads, int64_t count, lz_task *task, void *context);
 
+/* Which worker this thread is, for code that a task calls without passing that on. It is 0 for a
+   thread that is not the pool's. */
+int lz_worker(void);
+
 /* Sets round-to-nearest with subnormals kept and no traps, and returns the mode to restore. The
    pool's threads always run in that mode. */
 uint64_t lz_float_mode_enter(void);

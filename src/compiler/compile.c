@@ -1,0 +1,140 @@
+/* The pipeline. */
+#include <stdlib.h>
+
+#include "base/counters.h"
+#include "compiler/compiled.h"
+#include "cpu/cpu.h"
+#include "ir/text.h"
+#include "passes/passes.h"
+#include "runtime/devices.h"
+#include "runtime/threads.h"
+
+typedef struct compilation {
+    const lz_compile_request *request;
+    lz_compiled *compiled;
+    lz_module module; /* its arena also holds what the later stages work with */
+    lz_arena per_kernel;
+} compilation;
+
+static bool is_turned_off(const char *variable)
+{
+    const char *setting = getenv(variable);
+    return setting && strcmp(setting, "0") == 0;
+}
+
+static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
+{
+    return request->listing == stage ? request->text : NULL;
+}
+
+static lz_region *optimize(compilation *c)
+{
+    const lz_compile_request *request = c->request;
+    lz_region *body =
+        lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments);
+    if (lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body)))
+        lz_prune(&c->module, body);
+    if (listing_for(request, LZ_LIST_OPTIMIZED)) {
+        lz_module_add(&c->module, request->entry->name, body);
+        lz_print_module(request->text, &c->module);
+    }
+    return body;
+}
+
+static void describe(lz_compiled *compiled, const lz_region *body)
+{
+    lz_type *types = LZ_NEW(&compiled->arena, lz_type, body->n_args + body->n_results);
+    for (int i = 0; i < body->n_args + body->n_results; i++)
+        types[i] = lz_type_copy(&compiled->arena, i < body->n_args
+                                                      ? body->args[i].type
+                                                      : body->results[i - body->n_args]->type);
+    compiled->info = (lz_compiled_info){.n_arguments = body->n_args,
+                                        .n_results = body->n_results,
+                                        .arguments = types,
+                                        .results = types + body->n_args};
+}
+
+static void count_costs(lz_compiled *compiled)
+{
+    const lz_plan *plan = &compiled->plan;
+    lz_compiled_info *info = &compiled->info;
+    info->result_alias = plan->result_alias;
+    info->kernels = plan->n_launches;
+    info->portable_kernels = compiled->loaded.portable ? plan->n_kernel_launches : 0;
+    info->temporary_bytes = lz_run_block_bytes(compiled);
+    info->held_bytes = compiled->loaded.code_bytes + lz_arena_bytes(&compiled->arena);
+    lz_counter_add(compiled->loaded.portable ? LZ_COUNT_PORTABLE_KERNELS : LZ_COUNT_NATIVE_KERNELS,
+                   plan->n_kernels);
+}
+
+static void compile(void *context)
+{
+    compilation *c = context;
+    const lz_compile_request *request = c->request;
+    lz_compiled *compiled = c->compiled;
+    lz_arena *lasting = &compiled->arena, *temporary = &c->module.arena;
+    bool unfused = request->unfused || is_turned_off("LAZULI_FUSE");
+    int threads = lz_threads();
+
+    lz_region *body = optimize(c);
+    describe(compiled, body);
+    compiled->plan = lz_plan_function(
+        &c->module, body,
+        (lz_plan_options){lasting, temporary, &c->per_kernel, request->donated, unfused, threads});
+    if (listing_for(request, LZ_LIST_KERNELS))
+        lz_plan_print(request->text, &compiled->plan);
+    compiled->loaded = compiled->backend->load(
+        &compiled->plan, (lz_load_options){lasting, temporary, &c->per_kernel, threads,
+                                           request->portable, listing_for(request, LZ_LIST_ASM)});
+    compiled->plan.kernels = NULL;
+    count_costs(compiled);
+}
+
+lz_status lz_compile(const lz_compile_request *request, lz_compiled **compiled)
+{
+    int64_t began = lz_now_ns();
+    *compiled = NULL;
+    lz_status status = lz_check_device(request->device);
+    if (status != LZ_OK)
+        return status;
+    compilation c = {.request = request, .compiled = lz_heap_alloc(sizeof *c.compiled)};
+    if (!c.compiled)
+        return LZ_ERR_MEMORY;
+    *c.compiled =
+        (lz_compiled){.references = 1, .device = request->device, .backend = &lz_cpu_backend};
+
+    uint64_t mode = lz_float_mode_enter(); /* for folding */
+    status = lz_try(compile, &c);
+    lz_float_mode_leave(mode);
+    lz_arena_free(&c.module.arena);
+    lz_arena_free(&c.per_kernel);
+    if (status != LZ_OK) {
+        lz_compiled_drop(c.compiled);
+        return status;
+    }
+    *compiled = c.compiled;
+    lz_counter_add(LZ_COUNT_COMPILES, 1);
+    lz_counter_add(LZ_COUNT_COMPILE_NS, lz_now_ns() - began);
+    return LZ_OK;
+}
+
+const lz_compiled_info *lz_compiled_about(const lz_compiled *compiled)
+{
+    return &compiled->info;
+}
+
+lz_compiled *lz_compiled_keep(lz_compiled *compiled)
+{
+    atomic_fetch_add_explicit(&compiled->references, 1, memory_order_relaxed);
+    return compiled;
+}
+
+void lz_compiled_drop(lz_compiled *compiled)
+{
+    if (!compiled || atomic_fetch_sub_explicit(&compiled->references, 1, memory_order_acq_rel) > 1)
+        return;
+    if (compiled->loaded.code)
+        compiled->backend->unload(compiled->loaded.code);
+    lz_arena_free(&compiled->arena);
+    lz_heap_free(compiled);
+}

@@ -1,0 +1,22 @@
+/* What compiling makes, and running needs. */
+#ifndef LZ_COMPILER_COMPILED_H
+#define LZ_COMPILER_COMPILED_H
+
+#include "compiler/compiler.h"
+#include "plan/plan.h"
+
+struct lz_compiled {
+    atomic_int references;
+    lz_arena arena; /* holds all that follows */
+    lz_compiled_info info;
+    lz_device device;
+    const lz_backend *backend;
+    lz_plan plan; /* without its kernels */
+    lz_loaded loaded;
+};
+
+/* A run's block holds the temporaries, the back end's workspace, the slots' addresses, and those
+   that open loops began with. */
+int64_t lz_run_block_bytes(const lz_compiled *compiled);
+
+#endif

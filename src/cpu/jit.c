@@ -1,0 +1,73 @@
+#include "cpu/jit.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "kernel/lanes.h"
+#include "runtime/processor.h"
+
+static atomic_bool forbidden;
+
+const lz_isa *lz_jit_isa(void)
+{
+    const char *setting = getenv("LAZULI_JIT");
+    if (forbidden || (setting && strcmp(setting, "0") == 0))
+        return NULL;
+    return lz_has_avx2() ? &lz_x86_64 : NULL;
+}
+
+void *lz_jit_map(const void *bytes, size_t count)
+{
+    void *pages = mmap(NULL, count, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (pages != MAP_FAILED) {
+        memcpy(pages, bytes, count);
+        __builtin___clear_cache(pages, (char *)pages + count);
+        if (mprotect(pages, count, PROT_READ | PROT_EXEC) == 0)
+            return pages;
+        forbidden = errno != ENOMEM;
+        munmap(pages, count);
+    }
+    if (!forbidden)
+        lz_throw(LZ_ERR_MEMORY, "out of memory: cannot map %zu bytes of code", count);
+    return NULL;
+}
+
+void lz_jit_unmap(void *pages, size_t count)
+{
+    munmap(pages, count);
+}
+
+static void probe(void *unused)
+{
+    void *page = lz_jit_map(&unused, 1);
+    if (page)
+        lz_jit_unmap(page, 1);
+}
+
+bool lz_jit_available(void)
+{
+    return lz_jit_isa() && lz_try(probe, NULL) == LZ_OK && lz_jit_isa();
+}
+
+typedef union request {
+    uint64_t bits;
+    struct {
+        lz_opcode code;
+        int32_t lanes;
+    };
+} request;
+
+uint64_t lz_call_request(lz_opcode code, int lanes)
+{
+    return (request){.code = code, .lanes = lanes}.bits;
+}
+
+void lz_native_call(uint64_t bits, lz_call_area *area)
+{
+    request r = {bits};
+    lz_lanes_apply(r.code, r.lanes, area->result, area->operands[0], area->operands[1],
+                   area->operands[2]);
+}

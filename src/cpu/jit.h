@@ -1,0 +1,18 @@
+/* Executable memory. A page is writable or executable, never both. */
+#ifndef LZ_CPU_JIT_H
+#define LZ_CPU_JIT_H
+
+#include "cpu/machine.h"
+
+/* The instruction set to emit, or NULL if there is none for this processor, LAZULI_JIT is 0, or the
+   host has been found to forbid generated code. */
+const lz_isa *lz_jit_isa(void);
+
+/* The same, after asking the host. */
+bool lz_jit_available(void);
+
+/* An executable copy of the bytes; NULL if the host forbids it. Throws LZ_ERR_MEMORY. */
+void *lz_jit_map(const void *bytes, size_t count);
+void lz_jit_unmap(void *pages, size_t count);
+
+#endif

@@ -1,0 +1,54 @@
+/* How a CPU runs one part of a kernel: which loops fill the lanes of a vector, and which are dealt
+   out to threads. Native code and the portable executor follow the same schedule. */
+#ifndef LZ_CPU_SCHEDULE_H
+#define LZ_CPU_SCHEDULE_H
+
+#include "kernel/kernel.h"
+
+enum { LZ_GRID_AXES = 3 };
+
+/* A box's bounds on a vector loop are multiples of this, or the loop's end. */
+enum { LZ_VECTOR_STEP = 32 };
+
+/* The outermost parallel loops, whose bounds are given with each call as a box. */
+typedef struct lz_grid {
+    int n;
+    int64_t extent[LZ_GRID_AXES], tile[LZ_GRID_AXES];
+    int64_t tiles;
+} lz_grid;
+
+typedef struct lz_box {
+    struct {
+        int64_t begin, end;
+    } axis[LZ_GRID_AXES];
+} lz_box;
+
+/* Flags of an instruction. */
+enum {
+    LZ_VARIES = 1,  /* its lanes differ; a LOOP with this is a vector loop, and holds no other */
+    LZ_IS_DATA = 2, /* it is an operand, not only an atom */
+    LZ_SPREADS = 4, /* it does not vary, but is an operand of something that does */
+};
+
+typedef struct lz_schedule {
+    lz_grid grid;
+    int grid_loops[LZ_GRID_AXES];
+    uint8_t *flags;
+    double work; /* about how many instructions it takes */
+} lz_schedule;
+
+lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, bool tiled, int threads);
+
+/* Which axis of the grid the loop is, or -1. */
+int lz_grid_axis(const lz_schedule *schedule, int loop);
+
+/* How a load or store moves from lane to lane of a vector loop. */
+typedef struct lz_lane_access {
+    int64_t stride;
+    bool scattered; /* some atom varies too */
+} lz_lane_access;
+
+lz_lane_access lz_access_across_lanes(const lz_part *part, const uint8_t *flags,
+                                      const lz_instr *access);
+
+#endif
