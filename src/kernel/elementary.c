@@ -10,8 +10,9 @@
 
 #define UNARY_IN_SLEEF(X)                                                                          \
     X(EXP, exp)                                                                                    \
-    X(EXPM1, expm1) X(LOG, log) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos)    \
-        X(ATAN, atan) X(TANH, tanh) X(ATANH, atanh) X(CBRT, cbrt) X(ERF, erf)
+    X(EXPM1, expm1)                                                                                \
+    X(LOG, log) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)      \
+        X(TANH, tanh) X(ATANH, atanh) X(CBRT, cbrt) X(ERF, erf)
 #define BINARY_IN_SLEEF(X) X(ATAN2, atan2) X(POW, pow)
 
 /* The rest come from libm, in a wider type than their result. SLEEF's overflow early, and libm's
@@ -33,10 +34,10 @@ static long double from_libm(lz_kop op, long double a, long double b)
 
 static float one_f32(lz_kop op, float a, float b)
 {
-#define UNARY(id, name)                                                                            \
-    case LZ_K_##id: return Sleef_##name##f_u10(a);                                                 \
-        #define BINARY(id, name)                                                                   \
-    case LZ_K_##id: return Sleef_##name##f_u10(a, b);
+// clang-format off
+#define UNARY(id, name) case LZ_K_##id: return Sleef_##name##f_u10(a);
+#define BINARY(id, name) case LZ_K_##id: return Sleef_##name##f_u10(a, b);
+    // clang-format on
     switch (op) {
         UNARY_IN_SLEEF(UNARY)
         BINARY_IN_SLEEF(BINARY)
@@ -50,10 +51,10 @@ static float one_f32(lz_kop op, float a, float b)
 
 static double one_f64(lz_kop op, double a, double b)
 {
-#define UNARY(id, name)                                                                            \
-    case LZ_K_##id: return Sleef_##name##_u10(a);                                                  \
-        #define BINARY(id, name)                                                                   \
-    case LZ_K_##id: return Sleef_##name##_u10(a, b);
+// clang-format off
+#define UNARY(id, name) case LZ_K_##id: return Sleef_##name##_u10(a);
+#define BINARY(id, name) case LZ_K_##id: return Sleef_##name##_u10(a, b);
+    // clang-format on
     switch (op) {
         UNARY_IN_SLEEF(UNARY)
         BINARY_IN_SLEEF(BINARY)
