@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from arrays import Library
+from tensors import Ops
 
 ROOT = Path(__file__).resolve().parents[2]
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -23,6 +24,17 @@ def build():
 def lz(build):
     """The shared library, with arrays that convert to and from NumPy's."""
     return Library(build / "liblazuli.so")
+
+
+@pytest.fixture(scope="session")
+def ops(lz):
+    """The operations on lazy tensors."""
+    return Ops(lz)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture(scope="session")
