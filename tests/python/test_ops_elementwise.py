@@ -1,0 +1,232 @@
+"""Constructors, casts and elementwise ops against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+import scipy.special
+from arrays import BFLOAT16, Failure
+from tensors import (
+    BOOLS,
+    COMPLEX,
+    EVERY,
+    FLOATS,
+    INTS,
+    NUMBERS,
+    REALS,
+    SIGNED,
+    check,
+    sample,
+    strided,
+    widen,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+INEXACT = FLOATS + COMPLEX
+SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, -2.5, 1e-4, -1e-30, 25, -89, 710, 1e30, np.inf, -np.inf, np.nan]
+
+
+def cases(table):
+    return [pytest.param(name, dtype, id=f"{name}-{dtype}") for name in table for dtype in table[name][0]]
+
+
+def whole(function):
+    return lambda x: x if x.dtype in INTS else function(x)
+
+
+UNARY = {  # element types, oracle, ulps
+    "neg": (NUMBERS, np.negative, 0),
+    "abs": (NUMBERS, np.abs, 1),
+    "sign": (NUMBERS, np.sign, 2),
+    "square": (NUMBERS, np.square, 1),
+    "reciprocal": (INEXACT, np.reciprocal, 1),
+    "floor": (REALS, whole(np.floor), 0),
+    "ceil": (REALS, whole(np.ceil), 0),
+    "trunc": (REALS, whole(np.trunc), 0),
+    "round": (REALS, whole(np.rint), 0),
+    "sqrt": (INEXACT, np.sqrt, 1),
+    "rsqrt": (INEXACT, lambda x: 1 / np.sqrt(x), 2),
+    "cbrt": (FLOATS, np.cbrt, 2),
+    **{name: (INEXACT, getattr(np, name), 2) for name in "exp expm1 log log1p sin cos tan tanh".split()},
+    **{name: (FLOATS, getattr(np, name), 2) for name in "asin acos atan sinh cosh asinh acosh atanh".split()},
+    "erf": (FLOATS, scipy.special.erf, 2),
+    "erfinv": (FLOATS, scipy.special.erfinv, 4),
+    "sigmoid": (FLOATS, scipy.special.expit, 3),
+    "real": (INEXACT, np.real, 0),
+    "imag": (INEXACT, np.imag, 0),
+    "conj": (NUMBERS, np.conj, 0),
+    "is_finite": (INEXACT, np.isfinite, 0),
+    "is_inf": (INEXACT, np.isinf, 0),
+    "is_nan": (INEXACT, np.isnan, 0),
+    "logical_not": (BOOLS, np.logical_not, 0),
+    "bitwise_not": (BOOLS + INTS, np.invert, 0),
+    "relu": (REALS, lambda x: np.maximum(x, 0), 0),
+    "stop_gradient": (EVERY, lambda x: x, 0),
+    "zeros_like": (EVERY, np.zeros_like, 0),
+    "ones_like": (EVERY, np.ones_like, 0),
+}
+
+
+def result_type(want, dtype):
+    if want.dtype in BOOLS:
+        return want.dtype
+    return np.zeros((), dtype).real.dtype if dtype in COMPLEX and want.dtype not in COMPLEX else dtype
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases(UNARY))
+def test_unary(ops, rng, name, dtype):
+    _, oracle, ulps = UNARY[name]
+    inputs = [sample(rng, dtype, shape) for shape in [(), (0, 3), (37,)]]
+    inputs.append(strided(sample(rng, dtype, (3, 5), -1, 1)))
+    if dtype in FLOATS:
+        inputs.append(np.array(SPECIAL).astype(dtype))
+    for x in inputs:
+        want = np.asarray(oracle(widen(x)))
+        floor = 4 if dtype in COMPLEX else 1e-37
+        check(ops.apply(name, x), want, result_type(want, dtype), ulps, floor)
+
+
+@pytest.mark.parametrize(
+    "name", "neg sign floor ceil trunc round sqrt expm1 sin asin atan sinh tanh asinh atanh erf".split()
+)
+def test_the_sign_of_zero_is_numpys(ops, name):
+    x = np.float32([0.0, -0.0, -1e-9])
+    got, want = ops.apply(name, x).numpy(), UNARY[name][1](x)
+    count = 2 if name == "sqrt" else 3
+    assert name == "sign" or list(np.signbit(got[:count])) == list(np.signbit(want[:count]))
+    np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+def truncated_quotient(x, y):
+    return (x - np.fmod(x, y)) // y if x.dtype in INTS else x / y
+
+
+ORDERED = BOOLS + REALS
+BINARY = {  # element types, oracle, ulps, the range of the second operand
+    "add": (NUMBERS, np.add, 0, None),
+    "sub": (NUMBERS, np.subtract, 0, None),
+    "mul": (NUMBERS, np.multiply, 1, None),
+    "div": (NUMBERS, truncated_quotient, 1, "nonzero"),
+    "rem": (REALS, np.fmod, 0, "nonzero"),
+    "mod": (REALS, np.mod, 0, "nonzero"),
+    "floor_div": (REALS, np.floor_divide, 1, "nonzero"),
+    "pow": (NUMBERS, np.power, 4, "natural"),
+    "atan2": (FLOATS, np.arctan2, 2, None),
+    "maximum": (ORDERED, np.maximum, 0, None),
+    "minimum": (ORDERED, np.minimum, 0, None),
+    "complex": (
+        FLOATS[2:],
+        lambda x, y: np.stack(np.broadcast_arrays(x, y), -1).view("c16")[..., 0],
+        0,
+        None,
+    ),
+    **{name: (EVERY, getattr(np, name), 0, None) for name in ("equal", "not_equal")},
+    **{
+        name: (ORDERED, getattr(np, name), 0, None)
+        for name in "less less_equal greater greater_equal".split()
+    },
+    **{f"logical_{name}": (BOOLS, getattr(np, f"logical_{name}"), 0, None) for name in ("and", "or", "xor")},
+    **{f"bitwise_{op}": (BOOLS + INTS, getattr(np, f"bitwise_{op}"), 0, None) for op in ("and", "or", "xor")},
+    "shift_left": (INTS, np.left_shift, 0, "natural"),
+    "shift_right": (INTS, np.right_shift, 0, "natural"),
+}
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases(BINARY))
+def test_binary(ops, rng, name, dtype):
+    _, oracle, ulps, domain = BINARY[name]
+    pairs = []
+    for left, right in [((), ()), ((2, 0), (1,)), ((3, 1, 11), (4, 1)), ((5, 3), ())]:
+        x, y = sample(rng, dtype, left), sample(rng, dtype, right, low=0 if domain == "natural" else -4)
+        pairs.append((strided(x), np.where(y == 0, np.ones_like(y), y) if domain == "nonzero" else y))
+    if dtype in FLOATS:
+        special = np.array(SPECIAL).astype(dtype)
+        pairs.append((special[:, None], special))
+    for x, y in pairs:
+        want = np.asarray(oracle(widen(x), widen(y)))
+        want_type = np.result_type(dtype, "c8") if name == "complex" else result_type(want, dtype)
+        check(ops.apply(name, x, y), want, want_type, ulps, 256 if dtype in COMPLEX else 1e-37)
+
+
+def test_floored_division_agrees_on_the_signs_of_zeros_and_on_near_misses(ops):
+    x, y = np.array([1, -0.0, 0.0, 4, -4, 0.5, -0.5])[:, None], np.array([0.1, 2, -2])
+    for name, oracle in (("floor_div", np.floor_divide), ("mod", np.mod)):
+        assert ops.apply(name, x, y).numpy().tobytes() == oracle(x, y).tobytes()
+
+
+@pytest.mark.parametrize("dtype", FLOATS + SIGNED, ids=str)
+def test_total_less_is_a_total_order(ops, dtype):
+    values = [-np.nan, -np.inf, -1, -0.0, 0.0, 1, np.inf, np.nan] if dtype in FLOATS else [-2, 0, 3]
+    x, rank = np.array(values).astype(dtype), np.arange(len(values))
+    check(ops.total_less(x[:, None], x), rank[:, None] < rank)
+
+
+@pytest.mark.parametrize("dtype", EVERY, ids=str)
+def test_where_broadcasts_all_three(ops, rng, dtype):
+    condition, yes, no = sample(rng, "?", (4, 1, 1)), sample(rng, dtype, (3, 1)), sample(rng, dtype, (5,))
+    check(ops.where(condition, strided(yes), no), np.where(condition, yes, no))
+
+
+@pytest.mark.parametrize("dtype", REALS, ids=str)
+def test_clip_and_threshold(ops, rng, dtype):
+    x, low, high = sample(rng, dtype, (4, 9)), sample(rng, dtype, (9,), -3, 1), np.array(2, dtype)
+    check(ops.clip(x, low, high), np.clip(widen(x), widen(low), 2), dtype)
+    if dtype in FLOATS:
+        x[0, 0] = np.nan
+    check(ops.threshold(x, low, 1, 3), np.where(widen(x) > 1, widen(low), 3), dtype)
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex")
+@pytest.mark.parametrize("source", EVERY, ids=str)
+def test_cast(ops, rng, source):
+    x = sample(rng, source, (19,), 0, 100)
+    x[0] = 0
+    for target in EVERY:
+        exact = widen(x).real if source in COMPLEX and target in REALS else widen(x)
+        check(ops.cast(x, target), exact.astype(target))
+
+
+def test_bitcast(ops, rng):
+    for source, target in [("f4", "i4"), ("u8", "f8"), (BFLOAT16, "u2"), ("i1", "u1")]:
+        x = strided(sample(rng, source, (3, 4)))
+        check(ops.bitcast(x, target), x.view(target))
+
+
+def test_a_physical_cast_computes_in_one_type_and_shows_another(ops, rng):
+    x, y = sample(rng, "f4", (3, 4)), sample(rng, "f4", (4, 2))
+    a, b = ops.physical_cast(x, BFLOAT16), ops.physical_cast(y, BFLOAT16)
+    narrow = x.astype(BFLOAT16)
+    derived = [
+        ops.add(a, ops.scalar_like(a, 1)),
+        ops.softmax(ops.matmul(a, b), -1),
+        ops.sort(a, 0, False),
+        ops.pad(a, [1, 1], None),
+        ops.mean_all(a),
+    ]
+    assert {(t.dtype, t.physical_dtype) for t in derived} == {(x.dtype, BFLOAT16)}
+    check(derived[0], narrow + BFLOAT16.type(1), "f4")
+    check(ops.add(ops.physical_cast(a, "f4"), x), narrow.astype("f4") + x)
+    check(ops.cast(a, BFLOAT16), narrow)
+    with pytest.raises(Failure, match=r"add: f32\[3,4\] stored as bf16 and f32\[3,4\] .* same precision"):
+        ops.add(a, x)
+
+
+@pytest.mark.parametrize("dtype", EVERY, ids=str)
+def test_filled_tensors_and_scalars(ops, dtype):
+    for shape in [(), (0, 2), (3, 5)]:
+        check(ops.zeros(dtype, shape), np.zeros(shape, dtype))
+        check(ops.ones(dtype, shape), np.ones(shape, dtype))
+        check(ops.full(dtype, shape, 1), np.ones(shape, dtype))
+        check(ops.full_like(np.zeros(shape, dtype), 1), np.ones(shape, dtype))
+    check(ops.scalar(dtype, 1), np.ones((), dtype))
+    check(ops.scalar_int(dtype, 1), np.ones((), dtype))
+    for rows, columns, offset in [(3, 4, 0), (4, 2, -1), (2, 5, 2), (2, 2, 99), (0, 3, 0)]:
+        check(ops.eye(dtype, rows, columns, offset), np.eye(rows, columns, offset), dtype)
+
+
+@pytest.mark.parametrize("dtype", REALS, ids=str)
+def test_ranges(ops, dtype):
+    check(ops.iota(dtype, (2, 3, 4), -2), np.indices((2, 3, 4))[1], dtype)
+    for bounds in [(0, 10, 1), (9, 2, -3), (3, 3, 1), (5, 0, 1)] + [(-1, 1, 0.3)] * (dtype in FLOATS):
+        check(ops.arange(dtype, *bounds), np.arange(*bounds), dtype, 1, 1)
+    for count in [0, 1, 2, 50] if dtype in FLOATS else []:
+        check(ops.linspace(dtype, -0.3, 0.7, count), np.linspace(-0.3, 0.7, count), dtype)
