@@ -397,6 +397,24 @@ static const int *bind_results(emitter *e, const lz_sequence *top)
     return aliases;
 }
 
+static void merge_slots(const emitter *e, lz_slots slots)
+{
+    for (int *slot = (int *)slots.at; slot < slots.at + slots.n; slot++)
+        while (e->buffers.at[*slot]->same)
+            *slot = e->buffers.at[*slot]->same->number;
+}
+
+/* A loop exchanges the addresses of slots, so all the names of one buffer must be one slot. */
+static void merge_names(const emitter *e, lz_steps steps)
+{
+    for (const lz_step *step = steps.at; step < steps.at + steps.n; step++) {
+        merge_slots(e, step->operands);
+        merge_slots(e, step->parameters);
+        for (int i = 0; i < step->n_branches; i++)
+            merge_names(e, step->branches[i]);
+    }
+}
+
 lz_plan lz_make_steps(lz_planner *p, lz_sequence *top)
 {
     step_list steps = {0};
@@ -408,15 +426,12 @@ lz_plan lz_make_steps(lz_planner *p, lz_sequence *top)
     lz_plan plan = e.plan;
     plan.result_alias = aliases;
     plan.steps = kept(&e, steps);
+    merge_names(&e, plan.steps);
     plan.block_bytes = lz_pack_buffers(p->arena, e.buffers.at, e.buffers.n, e.now);
 
     lz_slot *slots = LZ_NEW(e.lasting, lz_slot, e.buffers.n);
-    for (int i = 0; i < e.buffers.n; i++) {
-        const lz_buffer *buffer = e.buffers.at[i];
-        while (buffer->same)
-            buffer = buffer->same;
-        slots[i] = buffer->slot;
-    }
+    for (int i = 0; i < e.buffers.n; i++)
+        slots[i] = e.buffers.at[i]->slot;
     plan.n_slots = e.buffers.n;
     plan.slots = slots;
     plan.n_kernels = e.kernels.n;
