@@ -194,11 +194,7 @@ static lz_expr *simplify(lz_kernel_builder *k, lz_opcode code, lz_expr *a, lz_ex
     switch (code.op) {
     case LZ_K_SELECT: return lz_is_const(a) ? (a->number ? b : c) : b == c ? b : NULL;
     case LZ_K_BITCAST:
-        if (a->code.op == LZ_K_BITCAST)
-            return lz_kcast(k, LZ_K_BITCAST, code.lane, a->in[0]);
-        /* fall through */
-    case LZ_K_CONVERT:
-    case LZ_K_UCONVERT: return code.lane == code.from ? a : NULL;
+        return a->code.op == LZ_K_BITCAST ? lz_kcast(k, LZ_K_BITCAST, code.lane, a->in[0]) : NULL;
     default: break;
     }
     if (!b || c || !lz_is_const(b))
@@ -210,6 +206,8 @@ static lz_expr *simplify(lz_kernel_builder *k, lz_opcode code, lz_expr *a, lz_ex
 lz_expr *lz_kemit(lz_kernel_builder *k, lz_opcode code, lz_expr *a, lz_expr *b, lz_expr *c)
 {
     code.from = lz_lane_of(c ? c : b ? b : a);
+    if (code.op >= LZ_K_BITCAST && code.op <= LZ_K_UCONVERT && code.lane == code.from)
+        return a;
     bool swap = lz_kops[code.op].commutes && lz_is_const(a);
     lz_expr model = {.code = code, .in = {swap ? b : a, swap ? a : b, c}};
     lz_expr *x = fold(k, code, model.in);
