@@ -286,6 +286,16 @@ LZ_API lz_tensor *lz_tensordot(lz_tensor *a, lz_tensor *b, int n_a_axes, const i
 /* Such as "bij,bjk->bik", "ii" or "...i,...i->...". */
 LZ_API lz_tensor *lz_einsum(const char *equation, int count, lz_tensor *const *operands);
 
+/* Factorisations of each matrix in the last two axes, [m, n], where k is the smaller of those
+   sizes. Computing one loads LAPACK from OpenBLAS. */
+
+/* x = q r, for q [m, k] and r [k, n]; or in full, q [m, m] and r [m, n]. */
+LZ_API lz_status lz_qr(lz_tensor *x, bool full, lz_tensor **q, lz_tensor **r);
+/* x = u diag(s) vh, for u [m, k] and vh [k, n]; or in full, u [m, m] and vh [n, n]. s [k] is real
+   and descends. The results for a matrix that is not finite are NaN. */
+LZ_API lz_status lz_svd(lz_tensor *x, bool full, lz_tensor **u, lz_tensor **s, lz_tensor **vh);
+LZ_API lz_tensor *lz_singular_values(lz_tensor *x);
+
 /* Control flow that stays inside the compiled program. Each callback is called once, to record
    what it does, and may use any other tensor too. It must not read what depends on its arguments.
    It stores a result like each of its arguments in next, or as many as were asked for. */

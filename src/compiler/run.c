@@ -15,8 +15,8 @@ typedef struct run {
 
 static int64_t tables_offset(const lz_compiled *compiled)
 {
-    return compiled->plan.block_bytes +
-           lz_round_up(compiled->loaded.workspace_bytes, LZ_BUFFER_ALIGNMENT);
+    int64_t workspace = lz_greatest(compiled->loaded.workspace_bytes, compiled->plan.call_bytes);
+    return compiled->plan.block_bytes + lz_round_up(workspace, LZ_BUFFER_ALIGNMENT);
 }
 
 int64_t lz_run_block_bytes(const lz_compiled *compiled)
@@ -91,6 +91,20 @@ static lz_status run_assertion(run *r, const lz_step *step)
     return status == LZ_OK ? LZ_OK : lz_fail(status, "%s: %s", a->place, lz_last_error());
 }
 
+static lz_status run_call(run *r, const lz_step *step)
+{
+    const lz_target_call *call = step->call;
+    void **buffers = (void **)((char *)r->workspace + call->workspace_bytes);
+    for (int i = 0; i < step->operands.n; i++)
+        buffers[i] = r->addresses[step->operands.at[i]];
+    lz_status status = call->target->run(call, buffers, r->workspace);
+    if (status == LZ_OK)
+        return LZ_OK;
+    /* From a run, LZ_ERR_MEMORY promises that nothing has been written. */
+    return lz_fail(status == LZ_ERR_MEMORY ? LZ_ERR_CHECK : status, "%s: %s", call->place,
+                   lz_last_error());
+}
+
 static lz_status run_steps(run *r, lz_steps steps)
 {
     lz_status status = LZ_OK;
@@ -103,6 +117,7 @@ static lz_status run_steps(run *r, lz_steps steps)
         switch (step->kind) {
         case LZ_STEP_WHILE: status = run_while(r, step); break;
         case LZ_STEP_CASE: status = run_case(r, step); break;
+        case LZ_STEP_CALL: status = run_call(r, step); break;
         case LZ_STEP_EXPECT: status = run_assertion(r, step); break;
         default:
             r->compiled->backend->run(r->compiled->loaded.code, step, r->addresses, r->workspace);

@@ -244,6 +244,14 @@ const lz_attr *lz_attr_find(const lz_node *node, lz_attr_key key);
 int64_t lz_attr_int(const lz_node *node, lz_attr_key key);
 lz_ints lz_attr_ints(const lz_node *node, lz_attr_key key);
 
+/* Whether the node itself must run although nothing uses its results. */
+static inline bool lz_is_effectful(const lz_node *node)
+{
+    if (node->op == LZ_OP_CUSTOM_CALL)
+        return !node->n_out || lz_attr_int(node, LZ_A_HAS_SIDE_EFFECT);
+    return lz_op_has(node->op, LZ_EFFECTFUL);
+}
+
 /* Element i of a window's attribute, or fallback if the list is absent. */
 static inline int64_t lz_ints_or(lz_ints list, int i, int64_t fallback)
 {

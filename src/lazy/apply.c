@@ -85,6 +85,7 @@ static lz_status give(lz_tensor *result, lz_tensor **results)
 #define ONE_BY(name, function, ...) CALL(name, give(function(__VA_ARGS__), results))
 #define NONE_BY(name, function, ...) CALL(name, function(__VA_ARGS__))
 #define TWO(name, ...) CALL(name, lz_##name(__VA_ARGS__, &results[0], &results[1]))
+#define THREE(name, ...) CALL(name, lz_##name(__VA_ARGS__, &results[0], &results[1], &results[2]))
 #define MANY(name, counted_by, ...) CALL(name, lz_##name(__VA_ARGS__, results))
 #include "lazy/operations.def"
 
@@ -114,6 +115,7 @@ typedef struct row {
 #define ONE_BY(name, function, ...) ROW(name, 1, -1, __VA_ARGS__)
 #define NONE_BY(name, function, ...) ROW(name, 0, -1, __VA_ARGS__)
 #define TWO(name, ...) ROW(name, 2, -1, __VA_ARGS__)
+#define THREE(name, ...) ROW(name, 3, -1, __VA_ARGS__)
 #define MANY(name, counted_by, ...) ROW(name, -1, counted_by, __VA_ARGS__)
 
 static const row rows[] = {

@@ -222,6 +222,15 @@ lz_status lz_conclude(lz_tensor *error, int count, lz_tensor **results)
     return error ? lz_tensor_status(error) : LZ_OK;
 }
 
+lz_status lz_hand_out(lz_tensor *error, int count, lz_tensor **results, lz_tensor **const *places)
+{
+    lz_status status = lz_conclude(error, count, results);
+    for (int i = 0; i < count; i++)
+        if (places[i])
+            *places[i] = results[i];
+    return status;
+}
+
 lz_tensor *lz_relabelled(lz_tensor *x, lz_dtype logical)
 {
     if (!lz_failed(x))

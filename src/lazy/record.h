@@ -23,6 +23,8 @@ lz_status lz_record_all(const lz_step *step, int n_in, lz_tensor *const *in, lz_
 /* Ends an op with several results. If error is not NULL, or any result is an error, that is stored
    in all of them, unless results is NULL. Returns its status. */
 lz_status lz_conclude(lz_tensor *error, int count, lz_tensor **results);
+/* The same, for an op that stores each result at a place of its own, which may be NULL. */
+lz_status lz_hand_out(lz_tensor *error, int count, lz_tensor **results, lz_tensor **const *places);
 /* Sets the logical type of a tensor that has just been recorded, and returns it. */
 lz_tensor *lz_relabelled(lz_tensor *x, lz_dtype logical);
 

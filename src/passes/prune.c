@@ -7,7 +7,7 @@ static bool has_effects(const lz_node *node)
         LZ_EACH_NODE (inner, node->regions[i])
             if (has_effects(inner))
                 return true;
-    return lz_op_has(node->op, LZ_EFFECTFUL);
+    return lz_is_effectful(node);
 }
 
 static void prune(lz_region *region, int *uses)

@@ -22,6 +22,7 @@ static bool is_primitive(lz_op op)
     case LZ_OP_ARGSORT_BY:
     case LZ_OP_WHILE:
     case LZ_OP_CASE:
+    case LZ_OP_CUSTOM_CALL:
     case LZ_OP_EXPECT_EQ:
     case LZ_OP_EXPECT_ALMOST_EQ:
     case LZ_OP_EXPECT_CLOSE: return true;
@@ -40,7 +41,8 @@ static void require_plain_tensor(const lz_builder *b, const lz_node *node, lz_ty
 
 static bool drop_if_empty(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    if (!node->n_out || node->op == LZ_OP_WHILE || node->op == LZ_OP_CASE || node->op == LZ_OP_IF ||
+    if (!node->n_out || lz_is_effectful(node) || node->op == LZ_OP_WHILE ||
+        node->op == LZ_OP_CASE || node->op == LZ_OP_IF ||
         (node->op == LZ_OP_CONSTANT && !lz_dense_of(node->out)->splat))
         return false;
     for (int i = 0; i < node->n_out; i++)
@@ -103,7 +105,8 @@ static bool same_node(const void *item, const void *key)
 
 static bool share(lz_rewriter *r, const lz_node *node, lz_value **results)
 {
-    if (node->n_out != 1 || node->op == LZ_OP_WHILE || node->op == LZ_OP_CASE ||
+    if (node->n_out != 1 || lz_is_effectful(node) || node->op == LZ_OP_WHILE ||
+        node->op == LZ_OP_CASE ||
         (node->n_regions && lz_combiner_of(node->regions[0]) == LZ_OP_COUNT))
         return false;
     placed_node key = {node, r->builder.region};

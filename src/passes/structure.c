@@ -1,5 +1,6 @@
 /* Ops that compute nothing themselves: branches, barriers, sizes and assertions. */
 #include "passes/rewrite.h"
+#include "routines/targets.h"
 
 bool lz_rule_if(lz_builder *b, const lz_node *node, lz_value **results)
 {
@@ -65,6 +66,8 @@ bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
             return expect(b, LZ_OP_EXPECT_ALMOST_EQ, got, want,
                           &(lz_attr){LZ_A_TOLERANCE, .real = 0.001});
     }
+    if (lz_target_find(target))
+        return false;
     lz_throw_at(
         b->module, node->at, LZ_ERR_UNSUPPORTED,
         "stablehlo.custom_call: there is no function named \"%s\" with %d operands and %d results",

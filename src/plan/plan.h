@@ -5,6 +5,7 @@
 #include "ir/ir.h"
 #include "kernel/kernel.h"
 #include "routines/routines.h"
+#include "routines/targets.h"
 #include "runtime/expect.h"
 
 /* Steps name buffers by slot. A run begins by filling a table with each slot's address. */
@@ -36,6 +37,8 @@ typedef enum lz_step_kind {
     LZ_STEP_CONV,       /* input, filter, output; likewise */
     LZ_STEP_ORDERING,   /* keys, positions */
     LZ_STEP_MERGE_SORT, /* positions; its kernel is the comparator */
+    /* A function on the host: the call's operands, then its results. */
+    LZ_STEP_CALL,
     /* These are control flow. */
     LZ_STEP_EXPECT, /* got, want */
     LZ_STEP_CASE,   /* the i32 that picks one of `branches` */
@@ -58,6 +61,7 @@ struct lz_step {
         const lz_gemm *gemm;
         const lz_conv *conv;
         const lz_ordering *ordering;
+        const lz_target_call *call;
         const struct lz_assertion *assertion;
     };
 };
@@ -76,6 +80,7 @@ typedef struct lz_plan {
     const lz_kernel *const *kernels; /* each is distinct */
     const int *result_alias;         /* as in lz_compiled_info */
     int64_t block_bytes;
+    int64_t call_bytes;    /* the most workspace that a call needs, with its list of buffers */
     int n_launches;        /* kernels and routines, each counted where it stands */
     int n_kernel_launches; /* those of them that have a kernel */
     int n_exchanged;       /* slots that loops exchange, each counted where it stands */

@@ -1,6 +1,7 @@
-/* The descriptions of routines and assertions, from their nodes. */
+/* The descriptions of routines, calls and assertions, from their nodes. */
 #include <assert.h>
 
+#include "base/integers.h"
 #include "plan/planner.h"
 
 /* The strides with which operand i reads its base. Sets the step's offset into that. */
@@ -111,6 +112,40 @@ static void describe_ordering(const lz_planner *p, const lz_node *node, lz_step 
     step->ordering = ordering;
 }
 
+/* How a message begins when the node fails at run time. */
+static const char *place_of(const lz_planner *p, const lz_node *node, const char *subject)
+{
+    lz_text place = {.arena = p->options.lasting};
+    if (p->module->file && node->at.line)
+        lz_text_format(&place, "%s:%d:%d: error: ", p->module->file, node->at.line,
+                       node->at.column);
+    lz_text_put(&place, subject);
+    return place.at;
+}
+
+static void describe_call(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_arena *lasting = p->options.lasting;
+    lz_type *types = LZ_NEW(lasting, lz_type, node->n_in + node->n_out);
+    for (int i = 0; i < node->n_in + node->n_out; i++)
+        types[i] = lz_type_copy(lasting, i < node->n_in ? node->in[i]->type
+                                                        : node->out[i - node->n_in].type);
+    const lz_target *target = lz_target_find(lz_attr_find(node, LZ_A_CALLEE)->string);
+    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
+
+    lz_target_call *call = LZ_NEW(lasting, lz_target_call, 1);
+    *call = (lz_target_call){target, node->n_in, node->n_out, types,
+                             .place = place_of(p, node, target->name)};
+    if (config)
+        call->config = LZ_COPY(lasting, config->string, strlen(config->string) + 1);
+    lz_status status = target->prepare ? target->prepare(call) : LZ_OK;
+    if (status != LZ_OK)
+        lz_throw_at(p->module, node->at, status, "%s: %s", target->name, lz_last_error());
+    call->workspace_bytes = lz_round_up(call->workspace_bytes, sizeof(void *));
+    step->kind = LZ_STEP_CALL;
+    step->call = call;
+}
+
 static void describe_assertion(const lz_planner *p, const lz_node *node, lz_step *step)
 {
     lz_assertion *assertion = LZ_NEW(p->options.lasting, lz_assertion, 1);
@@ -123,13 +158,7 @@ static void describe_assertion(const lz_planner *p, const lz_node *node, lz_step
                               .max_ulp = lz_attr_int(node, LZ_A_MAX_ULP)};
     assertion->dtype = node->in[0]->type.dtype;
     assertion->count = lz_count_of(node->in[0]);
-
-    lz_text place = {.arena = p->options.lasting};
-    if (p->module->file && node->at.line)
-        lz_text_format(&place, "%s:%d:%d: error: ", p->module->file, node->at.line,
-                       node->at.column);
-    lz_text_put(&place, lz_op_name(node->op));
-    assertion->place = place.at;
+    assertion->place = place_of(p, node, lz_op_name(node->op));
     step->kind = LZ_STEP_EXPECT;
     step->assertion = assertion;
 }
@@ -141,6 +170,7 @@ void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step
     case LZ_OP_CONVOLUTION: describe_conv(p, node, step); break;
     case LZ_OP_ARGSORT:
     case LZ_OP_ARGSORT_BY: describe_ordering(p, node, step); break;
+    case LZ_OP_CUSTOM_CALL: describe_call(p, node, step); break;
     case LZ_OP_EXPECT_EQ:
     case LZ_OP_EXPECT_ALMOST_EQ:
     case LZ_OP_EXPECT_CLOSE: describe_assertion(p, node, step); break;

@@ -2,6 +2,7 @@
    may write its own result over it. Time counts steps in the order of the text, and what is used
    within control flow is in use for all of it. */
 #include "base/hash.h"
+#include "base/integers.h"
 #include "plan/planner.h"
 
 typedef LZ_LIST(lz_step) step_list;
@@ -214,13 +215,16 @@ static lz_lowered lower_stages(emitter *e, const lz_group *group)
 static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
 {
     lz_describe_routine(e->p, node, step);
-    lz_value *operands[3];
+    lz_value **operands = LZ_NEW(e->p->arena, lz_value *, node->n_in + node->n_out);
     int n = 0;
     for (; node->op != LZ_OP_ARGSORT_BY && n < node->n_in; n++)
         operands[n] = lz_operand_base(node, n);
-    if (node->n_out)
-        operands[n++] = node->out;
+    for (int i = 0; i < node->n_out; i++)
+        operands[n++] = &node->out[i];
     step->operands = slots_of(e, n, operands);
+    if (step->kind == LZ_STEP_CALL)
+        e->plan.call_bytes = lz_greatest(e->plan.call_bytes,
+                                         step->call->workspace_bytes + n * (int64_t)sizeof(void *));
 }
 
 /* Control flow */

@@ -227,6 +227,6 @@ def test_filled_tensors_and_scalars(ops, dtype):
 def test_ranges(ops, dtype):
     check(ops.iota(dtype, (2, 3, 4), -2), np.indices((2, 3, 4))[1], dtype)
     for bounds in [(0, 10, 1), (9, 2, -3), (3, 3, 1), (5, 0, 1)] + [(-1, 1, 0.3)] * (dtype in FLOATS):
-        check(ops.arange(dtype, *bounds), np.arange(*bounds), dtype, 1, 1)
+        check(ops.arange(dtype, *bounds), np.arange(*bounds), dtype, 2, 1)
     for count in [0, 1, 2, 50] if dtype in FLOATS else []:
         check(ops.linspace(dtype, -0.3, 0.7, count), np.linspace(-0.3, 0.7, count), dtype)

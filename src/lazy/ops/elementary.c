@@ -20,7 +20,7 @@ static lz_tensor *above(lz_tensor *x, double y)
 /* An odd function, from its values at and above zero. It keeps the sign of a zero. */
 static lz_tensor *odd(lz_tensor *(*positive)(lz_tensor *x), lz_tensor *x)
 {
-    lz_tensor *negative = lz_less(x, lz_splat(x, 0));
+    lz_tensor *negative = lz_total_less(x, lz_splat(x, 0));
     lz_tensor *size = positive(lz_where(negative, lz_neg(x), x));
     return lz_where(negative, lz_neg(size), size);
 }

@@ -171,10 +171,6 @@ lz_status lz_top_k(lz_tensor *x, int64_t k, int axis, bool largest, lz_tensor **
                    lz_tensor **positions)
 {
     lz_tensor *results[2];
-    lz_status status = lz_conclude(top_k(__func__, x, k, axis, largest, results), 2, results);
-    if (values)
-        *values = results[0];
-    if (positions)
-        *positions = results[1];
-    return status;
+    return lz_hand_out(top_k(__func__, x, k, axis, largest, results), 2, results,
+                       (lz_tensor * *[]){values, positions});
 }

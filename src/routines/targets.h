@@ -1,0 +1,36 @@
+/* The functions that stablehlo.custom_call can name. A compiled program runs each call as a step,
+   on whole buffers that are dense and row-major. */
+#ifndef LZ_ROUTINES_TARGETS_H
+#define LZ_ROUTINES_TARGETS_H
+
+#include "ir/ir.h"
+
+typedef struct lz_target_call lz_target_call;
+
+/* Both functions fail through lz_fail, and the place of the call is put before their message. */
+typedef struct lz_target {
+    const char *name;
+    /* Checks a call when it is compiled, and may set its workspace. May be NULL. */
+    lz_status (*prepare)(lz_target_call *call);
+    /* buffers are the operands, which it must not change, and then the results, which overlap
+       nothing. Any number of threads may be running it. */
+    lz_status (*run)(const lz_target_call *call, void *const *buffers, void *workspace);
+    const void *user;
+} lz_target;
+
+/* One call in one program, which owns all of it. */
+struct lz_target_call {
+    const lz_target *target;
+    int n_operands, n_results;
+    const lz_type *types; /* of the operands, and then of the results; some may be empty */
+    const char *config;   /* backend_config as MLIR text, or NULL */
+    const char *place;    /* what its messages begin with */
+    int64_t workspace_bytes;
+};
+
+/* Copies the target and its name, for the life of the process. The name must be new. */
+lz_status lz_target_add(const lz_target *target);
+/* Among those added and those of lapack/lapack.h. NULL if there is none. */
+const lz_target *lz_target_find(const char *name);
+
+#endif
