@@ -65,8 +65,8 @@ static lz_compiled *compile(trial *t, const way *w)
         types[i] = body->args[i].type;
         donated[i] = w->donates;
     }
-    lz_compile_request request = {&t->module, t->main, types, donated, .portable = w->portable,
-                                  .unfused = w->unfused};
+    lz_compile_request request = {
+        &t->module, t->main, types, donated, .portable = w->portable, .unfused = w->unfused};
     lz_compiled *compiled;
     assert_ok(lz_set_threads(w->threads));
     if (lz_compile(&request, &compiled) != LZ_OK)
@@ -84,7 +84,8 @@ static char **run(trial *t, const lz_compiled *compiled, bool at_end)
     void **data = LZ_NEW(arena, void *, n + info->n_results);
     uint64_t seed = t->options.seed;
     for (int i = 0; i < n + info->n_results; i++) {
-        buffers[i] = guard(lz_type_bytes(i < n ? info->arguments[i] : info->results[i - n]), at_end);
+        buffers[i] =
+            guard(lz_type_bytes(i < n ? info->arguments[i] : info->results[i - n]), at_end);
         bool aliased = i >= n && info->result_alias[i - n] >= 0;
         data[i] = aliased ? data[info->result_alias[i - n]] : buffers[i].data;
         if (i < n)
@@ -107,13 +108,13 @@ static void compare(trial *t, const way *w, char *const *got, char *const *want)
         for (int64_t i = 0, bytes = lz_dtypes[type.dtype].bytes; i < lz_type_elements(type); i++) {
             uint64_t a = lz_element_load(type.dtype, got[r] + i * bytes);
             uint64_t b = lz_element_load(type.dtype, want[r] + i * bytes);
-            if (a == b || (lz_dtype_is(type.dtype, LZ_FLOAT) &&
-                           isnan(lz_float_decode(type.dtype, a)) &&
-                           isnan(lz_float_decode(type.dtype, b))))
+            if (a == b ||
+                (lz_dtype_is(type.dtype, LZ_FLOAT) && isnan(lz_float_decode(type.dtype, a)) &&
+                 isnan(lz_float_decode(type.dtype, b))))
                 continue;
             snprintf(t->fault, sizeof t->fault,
-                     "result %d, element %" PRId64 ": %#" PRIx64 " when %s, %#" PRIx64 " when %s", r,
-                     i, a, w->name, b, ways[0].name);
+                     "result %d, element %" PRId64 ": %#" PRIx64 " when %s, %#" PRIx64 " when %s",
+                     r, i, a, w->name, b, ways[0].name);
             return;
         }
     }

@@ -34,5 +34,6 @@ lz_status lz_device_find(const char *name, lz_device *device)
         *device = (lz_device){LZ_DEVICE_CUDA, (int32_t)strtol(name + 5, NULL, 10)};
     else
         return lz_fail(LZ_ERR_ARGUMENT, "unknown device '%s': expected cpu, cuda or cuda:N", name);
+    lz_threads(); /* reads the cgroup's files now, and not in the first compilation */
     return lz_check_device(*device);
 }

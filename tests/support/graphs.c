@@ -189,10 +189,10 @@ static lz_value *without_nan(generator *g, lz_value *x)
 
 static lz_value *unary(generator *g, lz_value *x)
 {
-    static const lz_op floats[] = {LZ_OP_NEGATE,       LZ_OP_ABS,    LZ_OP_EXPONENTIAL, LZ_OP_LOG,
-                                   LZ_OP_TANH,         LZ_OP_SINE,   LZ_OP_SQRT,        LZ_OP_RSQRT,
-                                   LZ_OP_FLOOR,        LZ_OP_SIGN,   LZ_OP_LOGISTIC,    LZ_OP_CBRT,
-                                   LZ_OP_LOG_PLUS_ONE, LZ_OP_IS_FINITE, LZ_OP_ROUND_NEAREST_AFZ};
+    static const lz_op floats[] = {
+        LZ_OP_NEGATE,   LZ_OP_ABS,  LZ_OP_EXPONENTIAL,  LZ_OP_LOG,       LZ_OP_TANH,
+        LZ_OP_SINE,     LZ_OP_SQRT, LZ_OP_RSQRT,        LZ_OP_FLOOR,     LZ_OP_SIGN,
+        LZ_OP_LOGISTIC, LZ_OP_CBRT, LZ_OP_LOG_PLUS_ONE, LZ_OP_IS_FINITE, LZ_OP_ROUND_NEAREST_AFZ};
     static const lz_op integers[] = {LZ_OP_NOT, LZ_OP_NEGATE, LZ_OP_POPCNT,
                                      LZ_OP_COUNT_LEADING_ZEROS};
     lz_op op = x->type.dtype == LZ_BOOL               ? LZ_OP_NOT
@@ -392,8 +392,8 @@ static lz_value *take_or_put(generator *g, lz_value *x)
 static lz_value *reduce(generator *g, lz_value *x)
 {
     lz_op op = any_combiner(g, x->type.dtype);
-    lz_ints axes = x->type.rank && one_in(g, 2) ? LZ_INTS(x->type.rank - 1)
-                                                : some_axes(g, x->type.rank);
+    lz_ints axes =
+        x->type.rank && one_in(g, 2) ? LZ_INTS(x->type.rank - 1) : some_axes(g, x->type.rank);
     lz_value *total = settled(g, lz_build_reduce(&g->b, op, orderless(g, op, x), axes));
     if (one_in(g, 2))
         return total;
@@ -466,7 +466,8 @@ static lz_value *sort(generator *g, lz_value *x)
     if (!x->type.rank || lz_count_of(x) > 1 << 14)
         return NULL;
     lz_builder *b = &g->b;
-    lz_value *keys = without_nan(g, x), *payload = value_of(g, lz_with_dtype(x->type, any_dtype(g)));
+    lz_value *keys = without_nan(g, x),
+             *payload = value_of(g, lz_with_dtype(x->type, any_dtype(g)));
     lz_type key = scalar(x->type.dtype), other = scalar(payload->type.dtype);
     lz_region *outer = lz_region_begin(b, 4, (lz_type[]){key, key, other, other});
     lz_value *first = lz_build_compare(b, one_in(g, 2) ? LZ_CMP_LT : LZ_CMP_GT, &b->region->args[0],
@@ -543,10 +544,10 @@ static lz_value *branch(generator *g, lz_value *x)
 static void add_ops(generator *g, int n)
 {
     static lz_value *(*const makers[])(generator *, lz_value *) = {
-        unary,       unary,      binary,      binary,    binary,        binary,  choose, convert,
-        iota,        transpose,  reshape,     broadcast, reverse,       slice,   pad,    reduce,
-        concatenate, move_block, take_or_put, reduce,    reduce_window, product, reduce, sort,
-        loop,        branch};
+        unary,   unary,  binary,      binary,     binary,      binary,  choose,
+        convert, iota,   transpose,   reshape,    broadcast,   reverse, slice,
+        pad,     reduce, concatenate, move_block, take_or_put, reduce,  reduce_window,
+        product, reduce, sort,        loop,       branch};
     while (n > 0) {
         lz_value *x = any_value(g), *y = ONE_OF(g, makers)(g, x);
         if (!y || y->type.rank > MOST_RANK || lz_count_of(y) > 4 * g->most_elements)
@@ -587,7 +588,8 @@ void random_elements(uint64_t *seed, lz_type type, void *elements)
     bool wild = random_between(seed, 0, 3) == 0;
     for (int64_t i = 0; i < lz_type_elements(type); i++) {
         bool special = wild && random_between(seed, 0, 7) == 0;
-        uint64_t bits = wild && !special ? random_bits(seed) : (uint64_t)random_between(seed, -40, 40);
+        uint64_t bits =
+            wild && !special ? random_bits(seed) : (uint64_t)random_between(seed, -40, 40);
         if (info->category == LZ_FLOAT)
             bits = lz_float_encode(type.dtype,
                                    special ? specials[random_between(seed, 0, 9)]
