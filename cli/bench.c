@@ -56,9 +56,10 @@ static bool seed_missing_arguments(session *s)
     unsigned short seed[3] = {1, 2, 3};
     for (int i = 0; i < s->n_arguments; i++) {
         lz_array_type type = signature->arguments[i];
-        require(
-            lz_array_new(type.dtype, type.rank, type.shape, s->options.device, &s->arguments[i]));
-        fill_seeded(s->arguments[i], seed);
+        lz_array *array;
+        require(lz_array_new(type.dtype, type.rank, type.shape, (lz_device){0}, &array));
+        fill_seeded(array, seed);
+        s->arguments[i] = moved_to_device(s, array);
     }
     return true;
 }
@@ -69,6 +70,33 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static void call_and_wait(const session *s, int calls)
+{
+    for (int i = 0; i < calls; i++)
+        call_entry(s);
+    require(lz_device_wait(s->options.device));
+}
+
+/* A GPU's compiler and matrix library are loaded on first use, which is no program's own cost. */
+static void start_device(const session *s)
+{
+    static const char text[] = "func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {\n"
+                               "  %y = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]\n"
+                               "      : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>\n"
+                               "  %z = stablehlo.negate %y : tensor<8x8xf32>\n"
+                               "  return %z : tensor<8x8xf32>\n"
+                               "}\n";
+    lz_program *program;
+    const lz_entry *entry;
+    lz_executable *executable;
+    require(lz_program_parse(NULL, text, strlen(text), &program));
+    require(lz_program_find(program, NULL, &entry));
+    require(lz_entry_compile(entry, &s->options, 0, NULL, &executable));
+    lz_executable_free(executable);
+    lz_program_free(program);
+    require(lz_device_wait(s->options.device));
+}
+
 static void time_warm_calls(const session *s, report *r)
 {
     int queue = s->settings->queue;
@@ -77,8 +105,7 @@ static void time_warm_calls(const session *s, report *r)
     double time = now_ms(), end = time + s->settings->seconds * 1e3;
     while (rounds < FEWEST_ROUNDS || time < end) {
         double start = time;
-        for (int i = 0; i < queue; i++)
-            call_entry(s);
+        call_and_wait(s, queue);
         time = now_ms();
         latest[rounds++ % KEPT_ROUNDS] = (time - start) / queue;
     }
@@ -120,6 +147,8 @@ void bench_command(const settings *given)
 {
     report r;
     session s = open_session(given);
+    if (s.options.device.kind != LZ_DEVICE_CPU)
+        start_device(&s);
     double start = now_ms();
     parse_program(&s);
     find_entry(&s);
@@ -128,7 +157,7 @@ void bench_command(const settings *given)
 
     r.seeded = seed_missing_arguments(&s);
     start = now_ms();
-    call_entry(&s);
+    call_and_wait(&s, 1);
     r.first_call_ms = now_ms() - start;
     time_warm_calls(&s, &r);
 

@@ -49,6 +49,8 @@ typedef struct session {
 
 /* Starts the device and reads the files. */
 session open_session(const settings *given);
+/* Takes over the reference to the array. */
+lz_array *moved_to_device(const session *s, lz_array *array);
 void parse_program(session *s);
 void find_entry(session *s);
 /* For the inputs' types or, if there are none, the declared ones. */

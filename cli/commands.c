@@ -15,6 +15,7 @@ void run_command(const settings *given)
              lz_entry_name(s.entry), needed, needed == 1 ? "" : "s", s.n_arguments);
     compile_entry(&s);
     call_entry(&s);
+    require(lz_device_wait(s.options.device));
     save_results(&s);
     for (int i = 0; i < s.n_results; i++) {
         char *text;

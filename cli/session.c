@@ -30,6 +30,14 @@ static void read_text(session *s)
     fclose(file);
 }
 
+lz_array *moved_to_device(const session *s, lz_array *array)
+{
+    lz_array *there;
+    require(lz_array_to_device(array, s->options.device, &there));
+    lz_array_drop(array);
+    return there;
+}
+
 session open_session(const settings *given)
 {
     session s = {.settings = given, .n_arguments = given->n_inputs};
@@ -41,8 +49,11 @@ session open_session(const settings *given)
 
     read_text(&s);
     s.arguments = allocate(s.n_arguments, sizeof *s.arguments);
-    for (int i = 0; i < s.n_arguments; i++)
-        require(lz_npy_read(given->inputs[i], &s.arguments[i]));
+    for (int i = 0; i < s.n_arguments; i++) {
+        lz_array *read;
+        require(lz_npy_read(given->inputs[i], &read));
+        s.arguments[i] = moved_to_device(&s, read);
+    }
     return s;
 }
 

@@ -46,6 +46,8 @@ LZ_API lz_status lz_array_of_storage(lz_storage *storage, lz_dtype dtype, int64_
 
 /* A row-major copy. */
 LZ_API lz_status lz_array_clone(const lz_array *array, lz_array **copy);
+/* The array itself if it is on that device, and otherwise a row-major copy there. */
+LZ_API lz_status lz_array_to_device(const lz_array *array, lz_device device, lz_array **there);
 
 LZ_API lz_array *lz_array_keep(lz_array *array);
 LZ_API void lz_array_drop(lz_array *array);
@@ -62,7 +64,7 @@ LZ_API lz_status lz_array_stride(const lz_array *array, int axis, int64_t *strid
 LZ_API int64_t lz_array_elements(const lz_array *array);
 LZ_API lz_storage *lz_array_storage(const lz_array *array);
 LZ_API int64_t lz_array_offset(const lz_array *array);
-/* The element whose indices are all 0. */
+/* The element whose indices are all 0, as an address on the array's device. */
 LZ_API void *lz_array_data(const lz_array *array);
 
 /* As in Torch before it had scalars: one counts as a vector with size 1 and stride 1. */
@@ -123,7 +125,7 @@ LZ_API lz_status lz_array_restore_reduced_axis(lz_array *array, int input_rank, 
 
 /* Elements */
 
-/* Copies between arrays of one shape and element type, which may overlap. */
+/* Copies between arrays of one shape and element type, which may overlap or be on two devices. */
 LZ_API lz_status lz_array_copy(lz_array *destination, const lz_array *source);
 
 /* The elements as NumPy prints them. The caller frees the text with lz_text_free. */

@@ -85,6 +85,9 @@ typedef struct lz_device {
 LZ_API lz_status lz_device_find(const char *name, lz_device *device);
 /* A line for each usable device, with the code paths in use on it. The library owns the text. */
 LZ_API const char *lz_devices_describe(void);
+/* Calls and barriers only queue their work on a GPU, and reading a result waits for it. This waits
+   for all that is queued there, and reports any fault in it. */
+LZ_API lz_status lz_device_wait(lz_device device);
 
 /* How many threads programs compiled from now on may use. 0 restores the default: the processors
    that the affinity mask and the cgroup's CPU quota allow, or LAZULI_THREADS if that is set. */
@@ -106,6 +109,10 @@ typedef enum lz_counter {
     LZ_COUNT_SYSTEM_ALLOCATIONS, /* buffers that the allocator's cache could not supply */
     LZ_COUNT_LIVE_BYTES,         /* in buffers now; a reset leaves it */
     LZ_COUNT_PEAK_BYTES,         /* the most in buffers at once; a reset sets it to the above */
+    LZ_COUNT_HOST_STEPS,   /* steps of a GPU's programs whose operands had to go through the host */
+    LZ_COUNT_DEVICE_WAITS, /* times that the host waited for all of a GPU's queued work */
+    LZ_COUNT_GRAPH_REPLAYS, /* runs that were one launch of a CUDA graph */
+    LZ_COUNT_NVRTC_KERNELS, /* GPU kernels that no cache could supply */
 } lz_counter;
 
 LZ_API int64_t lz_counter_value(lz_counter counter);

@@ -4,6 +4,7 @@
 #include "base/counters.h"
 #include "compiler/compiled.h"
 #include "cpu/cpu.h"
+#include "cuda/backend.h"
 #include "ir/text.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
@@ -30,8 +31,8 @@ static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
 static lz_region *optimize(compilation *c)
 {
     const lz_compile_request *request = c->request;
-    lz_region *body =
-        lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments);
+    lz_region *body = lz_expand(&c->module, &c->per_kernel, request->module, request->entry,
+                                request->arguments, &c->compiled->backend->traits);
     if (lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body)))
         lz_prune(&c->module, body);
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
@@ -48,7 +49,8 @@ static void describe(lz_compiled *compiled, const lz_region *body)
         types[i] = lz_type_copy(&compiled->arena, i < body->n_args
                                                       ? body->args[i].type
                                                       : body->results[i - body->n_args]->type);
-    compiled->info = (lz_compiled_info){.n_arguments = body->n_args,
+    compiled->info = (lz_compiled_info){.device = compiled->info.device,
+                                        .n_arguments = body->n_args,
                                         .n_results = body->n_results,
                                         .arguments = types,
                                         .results = types + body->n_args};
@@ -78,14 +80,20 @@ static void compile(void *context)
 
     lz_region *body = optimize(c);
     describe(compiled, body);
-    compiled->plan = lz_plan_function(
-        &c->module, body,
-        (lz_plan_options){lasting, temporary, &c->per_kernel, request->donated, unfused, threads});
+    compiled->plan =
+        lz_plan_function(&c->module, body,
+                         (lz_plan_options){lasting, temporary, &c->per_kernel, request->donated,
+                                           unfused, threads, &compiled->backend->traits});
     if (listing_for(request, LZ_LIST_KERNELS))
         lz_plan_print(request->text, &compiled->plan);
+    lz_text *cuda = listing_for(request, LZ_LIST_CUDA);
     compiled->loaded = compiled->backend->load(
-        &compiled->plan, (lz_load_options){lasting, temporary, &c->per_kernel, threads,
-                                           request->portable, listing_for(request, LZ_LIST_ASM)});
+        &compiled->plan,
+        (lz_load_options){lasting, temporary, &c->per_kernel, threads, request->portable,
+                          cuda ? cuda : listing_for(request, LZ_LIST_ASM), request->device,
+                          request->no_cache});
+    if (compiled->loaded.slots)
+        compiled->plan.slots = compiled->loaded.slots;
     compiled->plan.kernels = NULL;
     count_costs(compiled);
 }
@@ -100,8 +108,10 @@ lz_status lz_compile(const lz_compile_request *request, lz_compiled **compiled)
     compilation c = {.request = request, .compiled = lz_heap_alloc(sizeof *c.compiled)};
     if (!c.compiled)
         return LZ_ERR_MEMORY;
-    *c.compiled =
-        (lz_compiled){.references = 1, .device = request->device, .backend = &lz_cpu_backend};
+    bool cuda = request->device.kind == LZ_DEVICE_CUDA || listing_for(request, LZ_LIST_CUDA);
+    *c.compiled = (lz_compiled){.references = 1,
+                                .info.device = request->device,
+                                .backend = cuda ? &lz_cuda_backend : &lz_cpu_backend};
 
     uint64_t mode = lz_float_mode_enter(); /* for folding */
     status = lz_try(compile, &c);

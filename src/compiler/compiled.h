@@ -9,14 +9,13 @@ struct lz_compiled {
     atomic_int references;
     lz_arena arena; /* holds all that follows */
     lz_compiled_info info;
-    lz_device device;
     const lz_backend *backend;
     lz_plan plan; /* without its kernels */
     lz_loaded loaded;
 };
 
 /* A run's block holds the temporaries, the back end's workspace, the slots' addresses, and those
-   that open loops began with. */
+   that open loops began with. The addresses stay on the host, wherever the rest is. */
 int64_t lz_run_block_bytes(const lz_compiled *compiled);
 
 #endif

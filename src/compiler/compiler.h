@@ -7,7 +7,12 @@
 #include "base/text.h"
 #include "ir/ir.h"
 
-typedef enum lz_listing { LZ_LIST_OPTIMIZED, LZ_LIST_KERNELS, LZ_LIST_ASM } lz_listing;
+typedef enum lz_listing {
+    LZ_LIST_OPTIMIZED,
+    LZ_LIST_KERNELS,
+    LZ_LIST_ASM,
+    LZ_LIST_CUDA
+} lz_listing;
 
 /* Borrowed until lz_compile returns; what it makes does not refer to the module. */
 typedef struct lz_compile_request {
@@ -20,7 +25,9 @@ typedef struct lz_compile_request {
     lz_device device;
     /* As LAZULI_JIT=0 and LAZULI_FUSE=0, which have the same effect. */
     bool portable, unfused;
-    /* If text is set, that stage is also printed to it. */
+    bool no_cache; /* take no code from earlier compilations, and leave none for later ones */
+    /* If text is set, that stage is also printed to it. LZ_LIST_CUDA needs no GPU, whatever the
+       device, and what it compiles cannot be run. */
     lz_text *text;
     lz_listing listing;
 } lz_compile_request;
@@ -29,6 +36,7 @@ typedef struct lz_compile_request {
 typedef struct lz_compiled lz_compiled;
 
 typedef struct lz_compiled_info {
+    lz_device device;
     int n_arguments, n_results;
     const lz_type *arguments, *results; /* static tensors; tuples are flattened */
     const int *result_alias; /* for each result, the donated argument that it is left in, or -1 */
@@ -43,10 +51,10 @@ const lz_compiled_info *lz_compiled_about(const lz_compiled *compiled);
 lz_compiled *lz_compiled_keep(lz_compiled *compiled);
 void lz_compiled_drop(lz_compiled *compiled);
 
-/* Arguments and results are dense and aligned to their elements. Results overlap nothing, except
-   that one with an alias must be that argument's buffer. Everything is allocated before the first
-   write, so after LZ_ERR_MEMORY donated arguments are whole. cancelled may be NULL; it is polled
-   between steps. */
+/* Arguments and results are on its device, dense, and aligned to their elements. Results overlap
+   nothing, except that one with an alias must be that argument's buffer. Everything is allocated
+   before the first write, so after LZ_ERR_MEMORY donated arguments are whole. cancelled may be
+   NULL; it is polled between steps. */
 lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
                  const atomic_bool *cancelled);
 

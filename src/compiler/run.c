@@ -3,6 +3,7 @@
 #include "base/integers.h"
 #include "compiler/compiled.h"
 #include "runtime/buffers.h"
+#include "runtime/devices.h"
 #include "runtime/threads.h"
 
 typedef struct run {
@@ -32,8 +33,12 @@ static void exchange_addresses(run *r, int a, int b)
     r->addresses[b] = address;
 }
 
-static void exchange_contents(char *a, char *b, int64_t bytes)
+static void exchange_contents(const run *r, char *a, char *b, int64_t bytes)
 {
+    if (r->compiled->backend->exchange) {
+        r->compiled->backend->exchange(r->compiled->loaded.code, a, b, bytes);
+        return;
+    }
     char held[4096];
     for (int64_t at = 0; at < bytes; at += sizeof held) {
         size_t count = lz_least(sizeof held, bytes - at);
@@ -51,12 +56,32 @@ static void restore(run *r, lz_slots slots, void *const *original)
             int slot = slots.at[i], other = slots.at[j];
             if (r->addresses[other] != original[i])
                 continue;
-            exchange_contents(r->addresses[slot], original[i], r->compiled->plan.slots[slot].bytes);
+            exchange_contents(r, r->addresses[slot], original[i],
+                              r->compiled->plan.slots[slot].bytes);
             exchange_addresses(r, slot, other);
         }
 }
 
 static lz_status run_steps(run *r, lz_steps steps);
+
+/* Reads the scalar that steers control flow, which waits for a device. */
+static lz_status read_selector(const run *r, const lz_step *step, void *selector, int64_t bytes)
+{
+    return lz_transfer(LZ_HOST, selector, r->compiled->info.device,
+                       r->addresses[step->operands.at[0]], bytes);
+}
+
+static lz_status test_loop(run *r, const lz_step *step, int64_t trip, bool *again)
+{
+    *again = trip < step->trips;
+    if (step->trips)
+        return LZ_OK;
+    LZ_PASS(run_steps(r, step->branches[0]));
+    char flag = 0;
+    lz_status status = read_selector(r, step, &flag, sizeof flag);
+    *again = flag;
+    return status;
+}
 
 static lz_status run_while(run *r, const lz_step *step)
 {
@@ -65,9 +90,10 @@ static lz_status run_while(run *r, const lz_step *step)
     for (int i = 0; i < pairs.n; i++)
         *r->saved++ = r->addresses[pairs.at[i]];
     lz_status status;
-    while ((status = run_steps(r, step->branches[0])) == LZ_OK &&
-           *(const char *)r->addresses[step->operands.at[0]] &&
-           (status = run_steps(r, step->branches[1])) == LZ_OK)
+    bool again;
+    for (int64_t trip = 0; (status = test_loop(r, step, trip, &again)) == LZ_OK && again &&
+                           (status = run_steps(r, step->branches[1])) == LZ_OK;
+         trip++)
         for (int i = 0; i < pairs.n; i += 2)
             exchange_addresses(r, pairs.at[i], pairs.at[i + 1]);
     restore(r, pairs, original);
@@ -77,7 +103,8 @@ static lz_status run_while(run *r, const lz_step *step)
 
 static lz_status run_case(run *r, const lz_step *step)
 {
-    int32_t index = *(const int32_t *)r->addresses[step->operands.at[0]];
+    int32_t index;
+    LZ_PASS(read_selector(r, step, &index, sizeof index));
     return run_steps(
         r, step->branches[index < 0 || index >= step->n_branches ? step->n_branches - 1 : index]);
 }
@@ -105,8 +132,47 @@ static lz_status run_call(run *r, const lz_step *step)
                    lz_last_error());
 }
 
+/* Runs a step that needs host memory on copies of a device's buffers. Its first `inputs` operands
+   are brought over before it, and the others are sent back after. */
+static lz_status run_on_host(run *r, const lz_step *step, int inputs,
+                             lz_status (*action)(run *r, const lz_step *step))
+{
+    lz_device device = r->compiled->info.device;
+    if (lz_is_host(device))
+        return action(r, step);
+    lz_counter_add(LZ_COUNT_HOST_STEPS, 1);
+    const lz_plan *plan = &r->compiled->plan;
+    run host = *r;
+    if (!(host.addresses = lz_heap_alloc(plan->n_slots * sizeof *host.addresses)))
+        return LZ_ERR_DEVICE;
+    const int *slots = step->operands.at;
+    host.workspace = lz_buffer_alloc(LZ_HOST, plan->call_bytes);
+    lz_status status = host.workspace ? LZ_OK : LZ_ERR_MEMORY;
+    for (int i = 0; i < step->operands.n && status == LZ_OK; i++) {
+        void **copy = &host.addresses[slots[i]];
+        int64_t bytes = plan->slots[slots[i]].bytes;
+        if (!*copy && !(*copy = lz_buffer_alloc(LZ_HOST, bytes)))
+            status = LZ_ERR_MEMORY;
+        else if (i < inputs)
+            status = lz_transfer(LZ_HOST, *copy, device, r->addresses[slots[i]], bytes);
+    }
+    if (status == LZ_OK)
+        status = action(&host, step);
+    for (int i = inputs; i < step->operands.n && status == LZ_OK; i++)
+        status = lz_transfer(device, r->addresses[slots[i]], LZ_HOST, host.addresses[slots[i]],
+                             plan->slots[slots[i]].bytes);
+    for (int i = 0; i < step->operands.n; i++) {
+        lz_buffer_free(LZ_HOST, host.addresses[slots[i]], plan->slots[slots[i]].bytes);
+        host.addresses[slots[i]] = NULL;
+    }
+    lz_buffer_free(LZ_HOST, host.workspace, plan->call_bytes);
+    lz_heap_free(host.addresses);
+    return status == LZ_ERR_MEMORY ? LZ_ERR_DEVICE : status; /* as in run_call */
+}
+
 static lz_status run_steps(run *r, lz_steps steps)
 {
+    const lz_backend *backend = r->compiled->backend;
     lz_status status = LZ_OK;
     for (int i = 0; status == LZ_OK; i++) {
         if (r->cancelled && atomic_load_explicit(r->cancelled, memory_order_relaxed))
@@ -117,13 +183,23 @@ static lz_status run_steps(run *r, lz_steps steps)
         switch (step->kind) {
         case LZ_STEP_WHILE: status = run_while(r, step); break;
         case LZ_STEP_CASE: status = run_case(r, step); break;
-        case LZ_STEP_CALL: status = run_call(r, step); break;
-        case LZ_STEP_EXPECT: status = run_assertion(r, step); break;
-        default:
-            r->compiled->backend->run(r->compiled->loaded.code, step, r->addresses, r->workspace);
+        case LZ_STEP_CALL:
+            if (!backend->implements || !backend->implements(step->call))
+                status = run_on_host(r, step, step->call->n_operands, run_call);
+            else
+                backend->run(r->compiled->loaded.code, step, r->addresses, r->workspace);
+            break;
+        case LZ_STEP_EXPECT: status = run_on_host(r, step, 2, run_assertion); break;
+        default: backend->run(r->compiled->loaded.code, step, r->addresses, r->workspace);
         }
     }
     return status;
+}
+
+static void run_plan(void *context)
+{
+    run *r = context;
+    lz_throw_if(run_steps(r, r->compiled->plan.steps));
 }
 
 lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
@@ -131,10 +207,17 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
 {
     int64_t began = lz_now_ns();
     const lz_plan *plan = &compiled->plan;
-    char *block = lz_buffer_alloc(compiled->device, compiled->info.temporary_bytes);
+    lz_device device = compiled->info.device;
+    int64_t bytes = compiled->info.temporary_bytes, table_bytes = bytes - tables_offset(compiled);
+    char *block = lz_buffer_alloc(device, bytes);
     if (!block)
         return LZ_ERR_MEMORY;
-    void **addresses = (void **)(block + tables_offset(compiled));
+    void **addresses = lz_is_host(device) ? (void **)(block + tables_offset(compiled))
+                                          : lz_buffer_alloc(LZ_HOST, table_bytes);
+    if (!addresses) {
+        lz_buffer_free(device, block, bytes);
+        return LZ_ERR_MEMORY;
+    }
     for (int i = 0; i < plan->n_slots; i++) {
         const lz_slot *slot = &plan->slots[i];
         switch (slot->kind) {
@@ -147,9 +230,14 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
 
     run r = {compiled, addresses, addresses + plan->n_slots, block + plan->block_bytes, cancelled};
     uint64_t mode = lz_float_mode_enter();
-    lz_status status = run_steps(&r, plan->steps);
+    lz_status status = lz_is_host(device)
+                           ? run_steps(&r, plan->steps)
+                           : compiled->backend->supervise(compiled->loaded.code, addresses,
+                                                          r.workspace, run_plan, &r);
     lz_float_mode_leave(mode);
-    lz_buffer_free(compiled->device, block, compiled->info.temporary_bytes);
+    if (!lz_is_host(device))
+        lz_buffer_free(LZ_HOST, addresses, table_bytes);
+    lz_buffer_free(device, block, bytes);
     lz_counter_add(LZ_COUNT_RUNS, 1);
     lz_counter_add(LZ_COUNT_OUTPUTS, status == LZ_OK ? compiled->info.n_results : 0);
     lz_counter_add(LZ_COUNT_RUN_NS, lz_now_ns() - began);

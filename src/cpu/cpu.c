@@ -127,7 +127,7 @@ static lz_loaded load(const lz_plan *plan, lz_load_options options)
     code->parameter_bytes = lz_round_up(code->parameter_bytes, LZ_BUFFER_ALIGNMENT);
     code->frame_bytes = lz_round_up(code->frame_bytes, LZ_BUFFER_ALIGNMENT);
     return (lz_loaded){code, routine_offset(code) + routine_bytes(plan->steps),
-                       (int64_t)code->page_bytes, portable};
+                       (int64_t)code->page_bytes, portable, NULL};
 }
 
 static void unload(lz_code *code)
@@ -268,4 +268,4 @@ static void run(const lz_code *code, const lz_step *step, void *const *addresses
     }
 }
 
-const lz_backend lz_cpu_backend = {load, run, unload};
+const lz_backend lz_cpu_backend = {.load = load, .run = run, .unload = unload};

@@ -3,9 +3,10 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "runtime/array.h"
+#include "runtime/devices.h"
 
 enum { MAJOR_VERSION = 1, MINOR_VERSION = 1 };
-enum { ON_CPU = 1, ON_PINNED_HOST = 3 };
+enum { ON_CPU = 1, ON_CUDA = 2, ON_PINNED_HOST = 3, ON_CUDA_MANAGED = 13 };
 enum { READ_ONLY = 1, PADDED_TO_BYTES = 4 };
 
 typedef struct {
@@ -57,9 +58,14 @@ static int bits_of(lz_dtype dtype)
 static lz_status borrow(const char *who, const lent_view *view, uint64_t flags,
                         void (*release)(void *managed), void *managed, lz_array **array)
 {
-    if (view->device_kind != ON_CPU && view->device_kind != ON_PINNED_HOST)
-        return lz_fail(LZ_ERR_DEVICE, "%s: the memory is on a device of type %d, not on the host",
+    lz_device device = LZ_HOST;
+    if (view->device_kind == ON_CUDA || view->device_kind == ON_CUDA_MANAGED)
+        device = (lz_device){LZ_DEVICE_CUDA, view->device_index};
+    else if (view->device_kind != ON_CPU && view->device_kind != ON_PINNED_HOST)
+        return lz_fail(LZ_ERR_DEVICE,
+                       "%s: the memory is on a device of type %d, not on the host or a CUDA GPU",
                        who, view->device_kind);
+    LZ_PASS(lz_check_device(device));
     int dtype = 0;
     while (code_of(dtype) != view->code || bits_of(dtype) != view->bits || view->lanes != 1)
         if (++dtype == LZ_DTYPE_COUNT)
@@ -72,6 +78,7 @@ static lz_status borrow(const char *who, const lent_view *view, uint64_t flags,
     LZ_PASS(lz_array_wrap(data, dtype, view->rank, view->shape, view->strides, release, managed,
                           array));
     (*array)->storage->block->read_only = flags & READ_ONLY;
+    (*array)->storage->block->device = device;
     return LZ_OK;
 }
 
@@ -111,7 +118,8 @@ lz_status lz_array_from_dlpack_legacy(struct DLManagedTensor *managed, lz_array 
     return borrow(__func__, &managed->view, 0, give_back_legacy, managed, array);
 }
 
-/* Lending. A loan keeps the block, so the borrower is safe whatever becomes of the array. */
+/* Lending. A loan keeps the block, so the borrower is safe whatever becomes of the array. It
+   begins when queued work has ended, so the borrower may use any stream. */
 
 typedef struct {
     struct DLManagedTensorVersioned versioned;
@@ -150,7 +158,8 @@ static loan *lend(const lz_array *array)
     made->block = lz_block_keep(array->storage->block);
     lent_view view = {
         .data = lz_array_data(array),
-        .device_kind = ON_CPU,
+        .device_kind = lz_is_host(made->block->device) ? ON_CPU : ON_CUDA,
+        .device_index = made->block->device.index,
         .rank = array->rank,
         .code = code_of(array->dtype),
         .bits = bits_of(array->dtype),
@@ -169,6 +178,7 @@ lz_status lz_array_to_dlpack(const lz_array *array, struct DLManagedTensorVersio
     LZ_PASS(lz_check_given(__func__, "the place for the managed tensor", managed));
     *managed = NULL;
     LZ_PASS(lz_check_given(__func__, "the array", array));
+    LZ_PASS(lz_device_wait(lz_array_device(array)));
     loan *made = lend(array);
     *managed = made ? &made->versioned : NULL;
     return made ? LZ_OK : LZ_ERR_MEMORY;
@@ -183,6 +193,7 @@ lz_status lz_array_to_dlpack_legacy(const lz_array *array, struct DLManagedTenso
         return lz_fail(LZ_ERR_UNSUPPORTED, "%s: legacy DLPack cannot say that %s is %s", __func__,
                        lz_array_describe(array).text,
                        flags_of(array) & READ_ONLY ? "read-only" : "one element to a byte");
+    LZ_PASS(lz_device_wait(lz_array_device(array)));
     loan *made = lend(array);
     *managed = made ? &made->legacy : NULL;
     return made ? LZ_OK : LZ_ERR_MEMORY;

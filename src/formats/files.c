@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "runtime/devices.h"
 
 lz_status lz_fail_on_file(const char *path, const char *verb)
 {
@@ -179,7 +180,9 @@ lz_status lz_file_replace(const char *path, lz_file_writer *writer, const void *
 lz_status lz_file_put_elements(FILE *file, const lz_array *array)
 {
     lz_array *dense = NULL;
-    if (!lz_array_is_contiguous(array))
+    if (!lz_is_host(lz_array_device(array)))
+        LZ_PASS(lz_array_to_device(array, LZ_HOST, &dense));
+    else if (!lz_array_is_contiguous(array))
         LZ_PASS(lz_array_clone(array, &dense));
     fwrite(lz_array_data(dense ? dense : array), 1, lz_array_bytes(array), file);
     lz_array_drop(dense);

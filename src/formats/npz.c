@@ -125,9 +125,14 @@ static void write_member(writer *w, const char *name, const lz_array *array)
     lz_throw_if(lz_npy_encode_header(w->path, array, &header));
     zip_buffer_fragment_t parts[] = {{LZ_COPY(&w->arena, header.bytes, header.size), header.size},
                                      {lz_array_data(array), lz_array_bytes(array)}};
-    if (!lz_array_is_contiguous(array)) {
+    if (!lz_array_is_contiguous(array) || lz_array_device(array).kind != LZ_DEVICE_CPU) {
         parts[1].data = lz_arena_take(&w->arena, parts[1].length, 1);
-        lz_array_pack(parts[1].data, array);
+        lz_array *dense;
+        lz_throw_if(lz_array_wrap(parts[1].data, array->dtype, array->rank, array->shape, NULL,
+                                  NULL, NULL, &dense));
+        lz_status status = lz_array_copy(dense, array);
+        lz_array_drop(dense);
+        lz_throw_if(status);
     }
     zip_source_t *source = zip_source_buffer_fragment(w->archive, parts, 2, 0);
     int64_t index = source ? zip_file_add(w->archive, member.at, source, ZIP_FL_ENC_UTF_8) : -1;

@@ -77,3 +77,32 @@ lz_value *lz_unreshaped(lz_value *value)
         value = value->node->in[0];
     return value;
 }
+
+/* Of a signed constant that leaves room to count without wrapping. */
+static bool is_modest_integer(const lz_value *value, int64_t *integer)
+{
+    lz_dtype dtype = value->type.dtype;
+    if (!lz_dense_of(value) || (dtype != LZ_I32 && dtype != LZ_I64))
+        return false;
+    *integer = lz_dense_integer(lz_dense_of(value), 0);
+    return *integer > INT32_MIN / 2 && *integer < INT32_MAX / 2;
+}
+
+int64_t lz_counted_trips(const lz_node *node)
+{
+    const lz_region *test = node->regions[0], *body = node->regions[1];
+    const lz_node *compare = lz_producer(test->results[0], LZ_OP_COMPARE);
+    if (!compare || lz_attr_int(compare, LZ_A_DIRECTION) != LZ_CMP_LT)
+        return 0;
+    LZ_EACH_NODE (other, test)
+        if (other != compare && other->op != LZ_OP_CONSTANT)
+            return 0; /* it may have an effect */
+    int i = compare->in[0]->index;
+    if (i >= test->n_args || compare->in[0] != &test->args[i])
+        return 0;
+    const lz_node *add = lz_producer(body->results[i], LZ_OP_ADD);
+    int64_t first, step, end;
+    bool counts = add && add->in[0] == &body->args[i] && is_modest_integer(add->in[1], &step) &&
+                  is_modest_integer(node->in[i], &first) && is_modest_integer(compare->in[1], &end);
+    return counts && step > 0 && first < end ? (end - first + step - 1) / step : 0;
+}

@@ -30,6 +30,9 @@ uint64_t lz_dense_bits(const lz_dense *dense, int64_t i);
    arguments, that op. Otherwise LZ_OP_COUNT. */
 lz_op lz_combiner_of(const lz_region *region);
 
+/* How many trips a while makes, if it counts from a constant up to a constant; otherwise 0. */
+int64_t lz_counted_trips(const lz_node *node);
+
 /* A view's fields. Axes of size 1 are left out, and neighbours that run on are merged. */
 typedef struct lz_strided {
     int rank;

@@ -76,8 +76,9 @@ typedef struct lz_kernel_builder {
     lz_hash_set shared;
     int32_t n_exprs;
     lz_wish wish;
-    int cuts;      /* how many have been granted */
-    bool thwarted; /* an innermost fixed loop would have been split or cut */
+    int cuts;                  /* how many have been granted */
+    bool thwarted;             /* an innermost fixed loop would have been split or cut */
+    bool uncut, own_functions; /* as in lower/traits.h */
 } lz_kernel_builder;
 
 void lz_part_begin(lz_kernel_builder *k);

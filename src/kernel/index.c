@@ -97,7 +97,7 @@ static void wish(lz_kernel_builder *k, lz_wish wanted)
     if (wanted.loop->block->fixed)
         k->thwarted |= wanted.loop->block == k->current;
     else if (wanted.kind == LZ_WISH_SPLIT ||
-             (k->cuts < MOST_CUTS && k->n_exprs < MOST_EXPRS_TO_CUT))
+             (!k->uncut && k->cuts < MOST_CUTS && k->n_exprs < MOST_EXPRS_TO_CUT))
         k->wish = wanted;
 }
 

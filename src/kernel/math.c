@@ -181,7 +181,7 @@ static lz_expr *sine_f32(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 
 lz_expr *lz_kfunction(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 {
-    switch (lz_lane_of(x) == LZ_LANE_F32 ? function : LZ_K_NONE) {
+    switch (lz_lane_of(x) == LZ_LANE_F32 && !k->own_functions ? function : LZ_K_NONE) {
     case LZ_K_EXP: return exp_f32(k, x);
     case LZ_K_LOG: return log_f32(k, x);
     case LZ_K_LOG1P: return log1p_f32(k, x);

@@ -133,10 +133,9 @@ static lz_tensor *require_inputs(const lz_step *step, int n_in, lz_tensor *const
     for (int i = 1; i < n_in - step->n_bodies; i++) {
         lz_device a = in[0]->device, b = in[i]->device;
         if (!lz_same_device(a, b))
-            return lz_error(
-                short_name(step->op), LZ_ERR_DEVICE, "%s is on %s:%d, but %s is on %s:%d",
-                lz_describe(in[0]).text, a.kind == LZ_DEVICE_CPU ? "cpu" : "cuda", a.index,
-                lz_describe(in[i]).text, b.kind == LZ_DEVICE_CPU ? "cpu" : "cuda", b.index);
+            return lz_error(short_name(step->op), LZ_ERR_DEVICE, "%s is on %s, but %s is on %s",
+                            lz_describe(in[0]).text, lz_name_of_device(a).text,
+                            lz_describe(in[i]).text, lz_name_of_device(b).text);
     }
     return NULL;
 }

@@ -23,6 +23,19 @@ static lz_tensor *new_data(lz_type type, lz_device device)
     return lz_hold(lz_context_current(), x);
 }
 
+/* x, unless writing its elements failed. */
+static lz_tensor *written(lz_tensor *x, lz_status status)
+{
+    return status == LZ_OK ? x : lz_error_from(status);
+}
+
+static lz_tensor *filled_from(lz_tensor *x, lz_device device, const void *data)
+{
+    if (lz_failed(x))
+        return x;
+    return written(x, lz_transfer(x->device, x->data, device, data, lz_type_bytes(x->type)));
+}
+
 lz_tensor *lz_from_data(lz_dtype dtype, int rank, const int64_t *shape, const void *data)
 {
     LZ_CHECK(lz_require_shape(__func__, dtype, rank, shape));
@@ -30,11 +43,8 @@ lz_tensor *lz_from_data(lz_dtype dtype, int rank, const int64_t *shape, const vo
     int64_t bytes = lz_type_bytes(type);
     if (bytes && !data)
         return lz_error(__func__, LZ_ERR_ARGUMENT, "the data is NULL");
-    lz_tensor *x = new_data(type, lz_default_device());
-    if (bytes && !lz_failed(x))
-        memcpy(x->data, data, bytes);
     lz_counter_add(LZ_COUNT_TRANSFERS, 1);
-    return x;
+    return filled_from(new_data(type, lz_default_device()), LZ_HOST, data);
 }
 
 static lz_type type_of(const lz_array *array)
@@ -47,10 +57,8 @@ lz_tensor *lz_snapshot(const lz_array *array)
     if (!array)
         return lz_error(__func__, LZ_ERR_ARGUMENT, "the array is NULL");
     lz_tensor *x = new_data(type_of(array), lz_array_device(array));
-    if (!lz_failed(x))
-        lz_array_pack(x->data, array);
     lz_counter_add(LZ_COUNT_TRANSFERS, 1);
-    return x;
+    return lz_failed(x) ? x : written(x, lz_array_pack(x->data, array));
 }
 
 static lz_tensor *borrow_dense(const lz_array *array, lz_type type, void *data)
@@ -87,10 +95,7 @@ lz_tensor *lz_borrow(const lz_array *array)
 
 static lz_tensor *new_scalar(lz_dtype dtype, lz_device device, lz_element element)
 {
-    lz_tensor *x = new_data(lz_tensor_type(dtype, 0, NULL), device);
-    if (!lz_failed(x))
-        memcpy(x->data, &element, lz_dtypes[dtype].bytes);
-    return x;
+    return filled_from(new_data(lz_tensor_type(dtype, 0, NULL), device), LZ_HOST, &element);
 }
 
 static lz_tensor *real_parameter(const char *op, lz_dtype dtype, lz_device device, double value)
@@ -174,7 +179,9 @@ static lz_status lend(lz_tensor *x, lz_array **array)
     LZ_PASS(fetch(x, &ready));
     lz_status status = lz_array_wrap(ready->data, ready->type.dtype, ready->type.rank,
                                      ready->type.dims, NULL, drop_tensor, ready, array);
-    if (status != LZ_OK)
+    if (status == LZ_OK)
+        (*array)->storage->block->device = ready->device;
+    else
         lz_drop(ready);
     return status;
 }
@@ -222,10 +229,10 @@ static lz_status copy_out(lz_tensor *x, void *data)
 {
     lz_tensor *ready;
     LZ_PASS(fetch(x, &ready));
-    if (lz_type_bytes(ready->type))
-        memmove(data, ready->data, lz_type_bytes(ready->type)); /* it may be borrowed from there */
+    lz_status status =
+        lz_transfer(LZ_HOST, data, ready->device, ready->data, lz_type_bytes(ready->type));
     lz_drop(ready);
-    return LZ_OK;
+    return status;
 }
 
 lz_status lz_read_data(lz_tensor *x, lz_dtype dtype, int64_t count, void *data)
@@ -288,10 +295,9 @@ lz_tensor *lz_to_device(lz_tensor *x, lz_device device)
     if (status != LZ_OK)
         return lz_error_from(status);
 
-    lz_tensor *moved = new_data(x->type, device);
+    lz_tensor *moved = filled_from(new_data(x->type, device), x->device, x->data);
     if (!lz_failed(moved)) {
         moved->logical = x->logical;
-        memcpy(moved->data, x->data, lz_type_bytes(x->type));
         lz_counter_add(LZ_COUNT_TRANSFERS, 1);
     }
     return moved;

@@ -5,6 +5,8 @@
 void lz_lowering_begin(lz_lowering *l, lz_lowering_context context)
 {
     *l = (lz_lowering){.k.arena = context.arena, .module = context.module, .homes = context.homes};
+    l->k.uncut = context.traits.uncut_loops;
+    l->k.own_functions = context.traits.own_functions;
     lz_part_begin(&l->k);
 }
 
@@ -183,7 +185,7 @@ void lz_fold_elements(const lz_module *module, lz_arena *arena, const lz_value *
                       int64_t count, void *elements)
 {
     lz_lowering l;
-    lz_lowering_begin(&l, (lz_lowering_context){module, NULL, arena});
+    lz_lowering_begin(&l, (lz_lowering_context){.module = module, .arena = arena});
     lz_dtype dtype = value->type.dtype;
     for (int64_t i = 0; i < count; i++) {
         lz_expr *x =

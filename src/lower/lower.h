@@ -8,6 +8,7 @@
 
 #include "ir/patterns.h"
 #include "kernel/kernel.h"
+#include "lower/traits.h"
 
 /* Where a value's elements are. */
 typedef enum lz_home {
@@ -21,6 +22,7 @@ typedef struct lz_lowering_context {
     const lz_module *module;
     const uint8_t *homes; /* an lz_home for each value id */
     lz_arena *arena;
+    lz_traits traits;
 } lz_lowering_context;
 
 /* Each parameter is the buffer of a value. */

@@ -193,7 +193,7 @@ static lz_value **expand_node(expander *e, const lz_node *node)
 }
 
 lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
-                     const lz_function *function, const lz_type *arguments)
+                     const lz_function *function, const lz_type *arguments, const lz_traits *traits)
 {
     to->file = from->file;
     to->source = from->source;
@@ -201,6 +201,7 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
     survey(&(surveyor){from, &to->arena, {0}}, function->body, 0);
     expander e = {lz_rewriter_for(to, scratch), from,
                   lz_arena_take(&to->arena, from->n_values, sizeof(lz_value *))};
+    e.rewriter.traits = *traits;
     e.rewriter.builder.at = function->at;
     for (int i = 0; i < function->body->n_args; i++)
         if (lz_dtype_is(arguments[i].dtype, LZ_COMPLEX))

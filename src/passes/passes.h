@@ -3,12 +3,14 @@
 #define LZ_PASSES_PASSES_H
 
 #include "ir/ir.h"
+#include "lower/traits.h"
 
 /* Rebuilds the function, for static argument types, as a region of the empty module `to`. In that
    one sweep calls are inlined, shapes refined, composite ops decomposed, and nodes simplified and
    shared. The new module borrows the old one's constants and source. `scratch` is for folding. */
 lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
-                     const lz_function *function, const lz_type *arguments);
+                     const lz_function *function, const lz_type *arguments,
+                     const lz_traits *traits);
 
 /* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
 const int *lz_prune(lz_module *module, lz_region *body);

@@ -7,11 +7,13 @@
 
 #include "ir/build.h"
 #include "ir/patterns.h"
+#include "lower/traits.h"
 
 typedef struct lz_rewriter {
     lz_builder builder; /* first, so that a rule's builder leads back here */
     lz_arena *scratch;
     lz_hash_set nodes;
+    lz_traits traits;
 } lz_rewriter;
 
 lz_rewriter lz_rewriter_for(lz_module *module, lz_arena *scratch);
@@ -25,6 +27,11 @@ typedef bool lz_rule(lz_builder *b, const lz_node *node, lz_value **results);
 #undef LZ_RULE
 
 /* For rules */
+
+static inline const lz_traits *lz_traits_of(const lz_builder *b)
+{
+    return &((const lz_rewriter *)b)->traits;
+}
 
 static inline bool lz_give(lz_value **results, lz_value *value)
 {

@@ -4,6 +4,7 @@
 
 #include "ir/ir.h"
 #include "kernel/kernel.h"
+#include "lower/traits.h"
 #include "routines/routines.h"
 #include "routines/targets.h"
 #include "runtime/expect.h"
@@ -55,6 +56,7 @@ struct lz_step {
     int kernel;
     lz_slots parameters;
     int64_t offsets[2]; /* bytes into a routine's first two operands */
+    int64_t trips;      /* of a while, if they are known and not 0: its test then need not run */
     int n_branches;
     const lz_steps *branches;
     union {
@@ -93,6 +95,7 @@ typedef struct lz_plan_options {
     const bool *donated;
     bool unfused;
     int threads;
+    const lz_traits *traits;
 } lz_plan_options;
 
 /* The body is in the form that lower/lower.h describes, and has no dead nodes. Throws. */
@@ -108,6 +111,8 @@ typedef struct lz_load_options {
     int threads;
     bool portable;
     lz_text *listing; /* may be NULL */
+    lz_device device;
+    bool no_cache;
 } lz_load_options;
 
 typedef struct lz_loaded {
@@ -115,6 +120,7 @@ typedef struct lz_loaded {
     int64_t workspace_bytes; /* that any one step needs while it runs */
     int64_t code_bytes;
     bool portable;
+    const lz_slot *slots; /* if not NULL, the plan's again, with its constants on the device */
 } lz_loaded;
 
 typedef struct lz_backend {
@@ -122,6 +128,16 @@ typedef struct lz_backend {
     lz_loaded (*load)(const lz_plan *plan, lz_load_options options);
     void (*run)(const lz_code *code, const lz_step *step, void *const *addresses, void *workspace);
     void (*unload)(lz_code *code);
+    lz_traits traits;
+
+    /* The rest is for devices with memory of their own. This stands around each run: it calls
+       `steps`, within which `run` and `exchange` may throw, or repeats what an earlier call did. */
+    lz_status (*supervise)(lz_code *code, void **addresses, void *workspace,
+                           void (*steps)(void *context), void *context);
+    /* Whether `run` does this call itself. Any other goes through the host. */
+    bool (*implements)(const lz_target_call *call);
+    /* Exchanges the contents of two of a loop's buffers. */
+    void (*exchange)(const lz_code *code, void *a, void *b, int64_t bytes);
 } lz_backend;
 
 #endif

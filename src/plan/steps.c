@@ -197,7 +197,7 @@ static void set_kernel(emitter *e, lz_step *step, lz_lowered lowered)
 static lz_lowering_context lowering_context(emitter *e)
 {
     lz_arena_reset(e->lowering);
-    return (lz_lowering_context){e->p->module, e->p->homes, e->lowering};
+    return (lz_lowering_context){e->p->module, e->p->homes, e->lowering, *e->p->options.traits};
 }
 
 static lz_lowered lower_stages(emitter *e, const lz_group *group)
@@ -303,6 +303,7 @@ static void emit_while(emitter *e, const lz_group *group, lz_step *step, lz_step
     const lz_node *node = group->node;
     int began = e->now, condition = 0;
     step->kind = LZ_STEP_WHILE;
+    step->trips = lz_counted_trips(node);
     for (int b = 0; b < 2; b++) {
         const lz_sequence *inner = &group->inner[b];
         for (int i = 0; i < node->n_out; i++) {

@@ -5,6 +5,7 @@
 
 #include "program/program.h"
 #include "runtime/array.h"
+#include "runtime/devices.h"
 
 /* An argument or a result. */
 typedef struct {
@@ -31,6 +32,14 @@ static bool is_donated(const call *c, int argument)
     return c->callee.donated && c->callee.donated[argument];
 }
 
+static void check_device(const call *c, const char *role, int index, const lz_array *array)
+{
+    if (!lz_same_device(lz_array_device(array), c->about->device))
+        lz_throw(LZ_ERR_DEVICE, "%s %d of @%s is on %s, but the call is on %s", role, index,
+                 c->callee.name, lz_name_of_device(lz_array_device(array)).text,
+                 lz_name_of_device(c->about->device).text);
+}
+
 static void check_operands(const call *c)
 {
     const char *name = c->callee.name;
@@ -47,6 +56,7 @@ static void check_operands(const call *c)
             continue;
         lz_require_operand_type(name, "result", i, lz_type_of_argument(name, c->given_results, i),
                                 c->about->results[i]);
+        check_device(c, "result", i, c->given_results[i]);
         lz_throw_if(lz_check_writable("a result", c->given_results[i]));
     }
 }
@@ -109,6 +119,7 @@ static lz_array *in_use(const operand *o)
 static void prepare_argument(call *c, int index)
 {
     operand *o = &c->operands[index];
+    check_device(c, "argument", index, o->given);
     bool usable = lz_array_is_contiguous(o->given);
     if (is_donated(c, index))
         usable &= !o->overlapped && (o->in_place || lz_array_is_donatable(o->given));
@@ -126,7 +137,8 @@ static void prepare_result(call *c, int index)
         lz_block *block = in_use(&c->operands[alias])->storage->block;
         lz_throw_if(lz_array_of_block(block, type.dtype, type.rank, type.dims, &o->stand_in));
     } else if (alias < 0 && (o->overlapped || !lz_array_is_contiguous(o->given))) {
-        lz_throw_if(lz_array_alloc(type.dtype, type.rank, type.dims, (lz_device){0}, &o->stand_in));
+        lz_throw_if(
+            lz_array_alloc(type.dtype, type.rank, type.dims, c->about->device, &o->stand_in));
     }
     c->buffers[c->n_arguments + index] = alias >= 0 ? c->buffers[alias] : lz_array_data(in_use(o));
 }
@@ -136,11 +148,12 @@ static void deliver(call *c)
     for (int i = 0; i < c->n_results; i++) {
         const operand *o = &c->operands[c->n_arguments + i];
         const void *buffer = c->buffers[c->n_arguments + i];
-        if (!o->given)
-            c->given_results[i] = lz_array_keep(o->stand_in);
-        else if (buffer != lz_array_data(o->given))
-            lz_array_unpack(o->given, buffer);
+        if (o->given && buffer != lz_array_data(o->given))
+            lz_throw_if(lz_array_unpack(o->given, buffer));
     }
+    for (int i = 0; i < c->n_results; i++)
+        if (!c->given_results[i])
+            c->given_results[i] = lz_array_keep(c->operands[c->n_arguments + i].stand_in);
     for (int i = 0; i < c->n_arguments; i++) {
         const operand *o = &c->operands[i];
         if (is_donated(c, i) && !o->stand_in && !o->in_place && lz_array_elements(o->given) > 0) {

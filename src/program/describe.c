@@ -3,13 +3,15 @@
 
 #include "cpu/jit.h"
 #include "lazuli/core.h"
+#include "runtime/devices.h"
 #include "runtime/processor.h"
 
 const char *lz_devices_describe(void)
 {
-    static _Thread_local char text[128];
+    static _Thread_local char text[4096];
     snprintf(text, sizeof text, "cpu: %d thread%s, %s kernels, %s routines\n", lz_threads(),
              lz_threads() == 1 ? "" : "s", lz_jit_available() ? "native" : "portable",
              lz_has_avx2() ? "AVX2" : "generic");
+    lz_cuda_accelerator.describe(text, sizeof text);
     return text;
 }

@@ -71,7 +71,8 @@ static lz_compile_request make_request(job *j)
                                 .donated = j->options.donated,
                                 .device = j->options.device,
                                 .portable = j->options.portable,
-                                .unfused = j->options.unfused};
+                                .unfused = j->options.unfused,
+                                .no_cache = j->options.no_cache};
 }
 
 /* All that decides what a request compiles to, within one program. */
@@ -203,8 +204,7 @@ static lz_listing listing_of(lz_stage stage)
     case LZ_STAGE_OPTIMIZED: return LZ_LIST_OPTIMIZED;
     case LZ_STAGE_KERNELS: return LZ_LIST_KERNELS;
     case LZ_STAGE_ASM: return LZ_LIST_ASM;
-    case LZ_STAGE_CUDA:
-        lz_throw(LZ_ERR_UNSUPPORTED, "cannot show CUDA code: this build has no CUDA back end");
+    case LZ_STAGE_CUDA: return LZ_LIST_CUDA;
     default: lz_throw(LZ_ERR_ARGUMENT, "lz_entry_show: %d is not a stage", stage);
     }
 }

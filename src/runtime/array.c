@@ -62,13 +62,22 @@ lz_status lz_array_alloc(lz_dtype dtype, int rank, const int64_t *shape, lz_devi
     return status;
 }
 
+lz_status lz_array_unless(lz_status status, lz_array **array)
+{
+    if (status != LZ_OK) {
+        lz_array_drop(*array);
+        *array = NULL;
+    }
+    return status;
+}
+
 lz_status lz_array_new(lz_dtype dtype, int rank, const int64_t *shape, lz_device device,
                        lz_array **array)
 {
     LZ_PASS(lz_check_given(__func__, "the place for the array", array));
     LZ_PASS(lz_array_alloc(dtype, rank, shape, device, array));
-    memset(lz_array_data(*array), 0, lz_array_bytes(*array));
-    return LZ_OK;
+    return lz_array_unless(lz_fill_zeros(device, lz_array_data(*array), lz_array_bytes(*array)),
+                           array);
 }
 
 lz_status lz_array_wrap(void *data, lz_dtype dtype, int rank, const int64_t *shape,

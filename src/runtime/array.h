@@ -94,6 +94,9 @@ lz_status lz_array_alloc(lz_dtype dtype, int rank, const int64_t *shape, lz_devi
 lz_status lz_array_of_block(lz_block *block, lz_dtype dtype, int rank, const int64_t *shape,
                             lz_array **array);
 
+/* Returns the status. If that is a failure, it first drops the array and clears its place. */
+lz_status lz_array_unless(lz_status status, lz_array **array);
+
 static inline bool lz_is_aligned(const void *address, lz_dtype dtype)
 {
     return (uintptr_t)address % lz_dtypes[lz_dtype_real(dtype)].bytes == 0;
@@ -112,9 +115,10 @@ bool lz_arrays_may_overlap(const lz_array *a, const lz_array *b);
 /* Fails if it is read-only, or an axis repeats one element so that writes would collide. */
 lz_status lz_check_writable(const char *who, const lz_array *array);
 
-/* Between an array and dense row-major host memory that does not overlap it. */
-void lz_array_pack(void *dense, const lz_array *array);
-void lz_array_unpack(lz_array *array, const void *dense);
+/* Between an array and dense row-major memory on its device that does not overlap it. These cannot
+   fail on the host. */
+lz_status lz_array_pack(void *dense, const lz_array *array);
+lz_status lz_array_unpack(lz_array *array, const void *dense);
 
 /* Copies elements of that many bytes between views that do not overlap. Strides count elements. */
 void lz_copy_strided(int64_t element_bytes, int rank, const int64_t *shape, void *to,

@@ -12,6 +12,7 @@
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/integers.h"
+#include "runtime/devices.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -24,12 +25,7 @@
 #define HUGE_PAGE (2 * MIB)
 #define LARGEST_BUFFER (INT64_C(1) << 56)
 
-enum { SMALLEST_BUFFER = 256, CLASSES = 4 * 57 };
-
-typedef struct {
-    int index;
-    int64_t capacity;
-} size_class;
+enum { SMALLEST_BUFFER = 256 };
 
 typedef struct waiting {
     struct waiting *next;
@@ -37,15 +33,15 @@ typedef struct waiting {
 
 static struct {
     pthread_mutex_t lock;
-    waiting *lists[CLASSES];
+    waiting *lists[LZ_SIZE_CLASSES];
     int64_t bytes;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static size_class class_of(int64_t bytes)
+lz_size_class lz_size_class_of(int64_t bytes)
 {
     int64_t last = lz_greatest(bytes, SMALLEST_BUFFER) - 1;
     int shift = 61 - __builtin_clzll((uint64_t)last); /* leaves three bits, the first of them 1 */
-    return (size_class){4 * shift + (int)(last >> shift), ((last >> shift) + 1) << shift};
+    return (lz_size_class){4 * shift + (int)(last >> shift), ((last >> shift) + 1) << shift};
 }
 
 /* Enough for all that a repeated call uses, with room for the rounding. */
@@ -56,7 +52,7 @@ static int64_t cache_limit(void)
 
 static void empty_locked_cache(void)
 {
-    for (int i = 0; i < CLASSES; i++)
+    for (int i = 0; i < LZ_SIZE_CLASSES; i++)
         for (waiting *buffer; (buffer = cache.lists[i]); free(buffer))
             cache.lists[i] = buffer->next;
     cache.bytes = 0;
@@ -69,7 +65,7 @@ void lz_buffers_release(void)
     pthread_mutex_unlock(&cache.lock);
 }
 
-static void *from_cache(size_class class)
+static void *from_cache(lz_size_class class)
 {
     pthread_mutex_lock(&cache.lock);
     waiting *buffer = cache.lists[class.index];
@@ -95,7 +91,7 @@ static void *from_system(int64_t capacity)
 
 static void *obtain(int64_t bytes)
 {
-    size_class class = class_of(bytes);
+    lz_size_class class = lz_size_class_of(bytes);
     void *buffer = from_cache(class);
     if (!buffer)
         buffer = from_system(class.capacity);
@@ -112,8 +108,13 @@ static void *obtain(int64_t bytes)
 
 void *lz_buffer_alloc(lz_device device, int64_t bytes)
 {
-    assert(device.kind == LZ_DEVICE_CPU && bytes >= 0);
-    void *buffer = bytes <= LARGEST_BUFFER ? obtain(bytes) : NULL;
+    assert(bytes >= 0);
+    void *buffer = NULL;
+    if (bytes <= LARGEST_BUFFER && lz_is_host(device))
+        buffer = obtain(bytes);
+    else if (bytes <= LARGEST_BUFFER &&
+             lz_cuda_accelerator.allocate(device.index, bytes, &buffer) != LZ_OK)
+        return NULL;
     if (buffer)
         lz_counter_add(LZ_COUNT_LIVE_BYTES, bytes);
     else
@@ -123,11 +124,14 @@ void *lz_buffer_alloc(lz_device device, int64_t bytes)
 
 void lz_buffer_free(lz_device device, void *buffer, int64_t bytes)
 {
-    assert(device.kind == LZ_DEVICE_CPU);
     if (!buffer)
         return;
     lz_counter_add(LZ_COUNT_LIVE_BYTES, -bytes);
-    size_class class = class_of(bytes);
+    if (!lz_is_host(device)) {
+        lz_cuda_accelerator.free(device.index, buffer, bytes);
+        return;
+    }
+    lz_size_class class = lz_size_class_of(bytes);
     int64_t limit = cache_limit();
     if (class.capacity > limit) {
         free(buffer);

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/integers.h"
 #include "runtime/array.h"
-#include "runtime/buffers.h"
+#include "runtime/devices.h"
 
 enum { TILE = 32 };
 
@@ -99,43 +99,80 @@ void lz_copy_strided(int64_t element_bytes, int rank, const int64_t *shape, void
     copy_axes(element_bytes, axes, arrange(axes, n, element_bytes), to, from);
 }
 
-void lz_array_pack(void *dense, const lz_array *array)
+/* Between two views of the model's shape and type, on its device. */
+static lz_status copy_like(const lz_array *model, void *to, const int64_t *to_strides,
+                           const void *from, const int64_t *from_strides)
 {
-    int64_t strides[LZ_MAX_RANK];
-    lz_fill_dense_strides(array->rank, array->shape, strides);
-    lz_copy_strided(lz_dtypes[array->dtype].bytes, array->rank, array->shape, dense, strides,
-                    lz_array_data(array), array->strides);
+    lz_device device = lz_array_device(model);
+    int64_t bytes = lz_dtypes[model->dtype].bytes;
+    if (lz_is_host(device)) {
+        lz_copy_strided(bytes, model->rank, model->shape, to, to_strides, from, from_strides);
+        return LZ_OK;
+    }
+    lz_strided_copy copy = {bytes, model->rank, model->shape, to_strides, from_strides};
+    return lz_array_elements(model) ? lz_cuda_accelerator.copy(device.index, &copy, to, from)
+                                    : LZ_OK;
 }
 
-void lz_array_unpack(lz_array *array, const void *dense)
+lz_status lz_array_pack(void *dense, const lz_array *array)
 {
     int64_t strides[LZ_MAX_RANK];
     lz_fill_dense_strides(array->rank, array->shape, strides);
-    lz_copy_strided(lz_dtypes[array->dtype].bytes, array->rank, array->shape, lz_array_data(array),
-                    array->strides, dense, strides);
+    return copy_like(array, dense, strides, lz_array_data(array), array->strides);
+}
+
+lz_status lz_array_unpack(lz_array *array, const void *dense)
+{
+    int64_t strides[LZ_MAX_RANK];
+    lz_fill_dense_strides(array->rank, array->shape, strides);
+    return copy_like(array, lz_array_data(array), array->strides, dense, strides);
+}
+
+static lz_status copy_through_clone(lz_array *destination, const lz_array *source, lz_device where);
+
+/* Only dense memory crosses between devices, so each side packs or unpacks its own. */
+static lz_status copy_elements(lz_array *destination, const lz_array *source)
+{
+    lz_device to = lz_array_device(destination), from = lz_array_device(source);
+    bool together = lz_same_device(to, from);
+    if (together && !lz_arrays_may_overlap(destination, source))
+        return copy_like(source, lz_array_data(destination), destination->strides,
+                         lz_array_data(source), source->strides);
+    if (!lz_array_is_contiguous(source) || (together && !lz_is_host(to)))
+        return copy_through_clone(destination, source, from);
+    if (!lz_array_is_contiguous(destination))
+        return copy_through_clone(destination, source, to);
+    return lz_transfer(to, lz_array_data(destination), from, lz_array_data(source),
+                       lz_array_bytes(source));
+}
+
+static lz_status clone_on(lz_device device, const lz_array *array, lz_array **copy)
+{
+    LZ_PASS(lz_array_alloc(array->dtype, array->rank, array->shape, device, copy));
+    return lz_array_unless(copy_elements(*copy, array), copy);
+}
+
+static lz_status copy_through_clone(lz_array *destination, const lz_array *source, lz_device where)
+{
+    lz_array *clone;
+    LZ_PASS(clone_on(where, source, &clone));
+    lz_status status = copy_elements(destination, clone);
+    lz_array_drop(clone);
+    return status;
 }
 
 lz_status lz_array_clone(const lz_array *array, lz_array **copy)
 {
     LZ_PASS(lz_check_source(__func__, array, copy));
-    LZ_PASS(lz_array_alloc(array->dtype, array->rank, array->shape, lz_array_device(array), copy));
-    lz_array_pack(lz_array_data(*copy), array);
-    return LZ_OK;
+    return clone_on(lz_array_device(array), array, copy);
 }
 
-static lz_status copy_overlapping(lz_array *destination, const lz_array *source)
+lz_status lz_array_to_device(const lz_array *array, lz_device device, lz_array **there)
 {
-    int64_t bytes = lz_array_bytes(source);
-    if (lz_array_is_contiguous(destination) && lz_array_is_contiguous(source)) {
-        memmove(lz_array_data(destination), lz_array_data(source), bytes);
-        return LZ_OK;
-    }
-    void *dense = lz_buffer_alloc(lz_array_device(source), bytes);
-    if (!dense)
-        return LZ_ERR_MEMORY;
-    lz_array_pack(dense, source);
-    lz_array_unpack(destination, dense);
-    lz_buffer_free(lz_array_device(source), dense, bytes);
+    LZ_PASS(lz_check_source(__func__, array, there));
+    if (!lz_same_device(device, lz_array_device(array)))
+        return clone_on(device, array, there);
+    *there = lz_array_keep((lz_array *)array);
     return LZ_OK;
 }
 
@@ -148,10 +185,5 @@ lz_status lz_array_copy(lz_array *destination, const lz_array *source)
         return lz_fail(same_type ? LZ_ERR_SHAPE : LZ_ERR_TYPE, "%s: cannot copy %s to %s", __func__,
                        lz_array_describe(source).text, lz_array_describe(destination).text);
     LZ_PASS(lz_check_writable(__func__, destination));
-    if (lz_arrays_may_overlap(destination, source))
-        return copy_overlapping(destination, source);
-    lz_copy_strided(lz_dtypes[source->dtype].bytes, source->rank, source->shape,
-                    lz_array_data(destination), destination->strides, lz_array_data(source),
-                    source->strides);
-    return LZ_OK;
+    return copy_elements(destination, source);
 }

@@ -232,12 +232,15 @@ lz_status lz_array_format(const lz_array *array, char **text)
     LZ_PASS(lz_check_given(__func__, "the place for the text", text));
     *text = NULL;
     LZ_PASS(lz_check_given(__func__, "the array", array));
-    printer p = {.array = array, .result = text};
+    lz_array *here;
+    LZ_PASS(lz_array_to_device(array, (lz_device){LZ_DEVICE_CPU, 0}, &here));
+    printer p = {.array = here, .result = text};
     p.summarised = lz_array_elements(array) > SUMMARY_THRESHOLD;
     p.out.arena = &p.arena;
     uint64_t mode = lz_float_mode_enter();
     lz_status status = lz_try(print_array, &p);
     lz_float_mode_leave(mode);
     lz_arena_free(&p.arena);
+    lz_array_drop(here);
     return status;
 }

@@ -38,6 +38,13 @@ lz_block *lz_block_keep(lz_block *block)
     return block;
 }
 
+/* Queued work may still read the memory. If that work has failed, it has also ended. */
+static void give_back(const lz_block *block)
+{
+    lz_device_wait(block->device);
+    block->release(block->context);
+}
+
 void lz_block_drop(lz_block *block)
 {
     if (!block || --block->references > 0)
@@ -45,7 +52,7 @@ void lz_block_drop(lz_block *block)
     if (block->ownership == LZ_OWNED)
         lz_buffer_free(block->device, block->data, block->bytes);
     else if (block->release)
-        block->release(block->context);
+        give_back(block);
     lz_heap_free(block);
 }
 
@@ -67,10 +74,11 @@ lz_status lz_storage_new(int64_t bytes, lz_device device, lz_storage **storage)
     lz_block *block = lz_block_new(device, bytes);
     if (!block)
         return LZ_ERR_MEMORY;
-    memset(block->data, 0, bytes);
-    *storage = lz_storage_of_block(block);
+    lz_status status = lz_fill_zeros(device, block->data, bytes);
+    if (status == LZ_OK && !(*storage = lz_storage_of_block(block)))
+        status = LZ_ERR_MEMORY;
     lz_block_drop(block);
-    return *storage ? LZ_OK : LZ_ERR_MEMORY;
+    return status;
 }
 
 lz_storage *lz_storage_keep(lz_storage *storage)
@@ -117,8 +125,13 @@ lz_status lz_storage_grow(lz_storage *storage, int64_t bytes)
     lz_block *larger = lz_block_new(old->device, bytes);
     if (!larger)
         return LZ_ERR_MEMORY;
-    memcpy(larger->data, old->data, old->bytes);
-    memset(larger->data + old->bytes, 0, bytes - old->bytes);
+    lz_status status = lz_transfer(old->device, larger->data, old->device, old->data, old->bytes);
+    if (status == LZ_OK)
+        status = lz_fill_zeros(old->device, larger->data + old->bytes, bytes - old->bytes);
+    if (status != LZ_OK) {
+        lz_block_drop(larger);
+        return status;
+    }
     storage->block = larger;
     lz_block_drop(old); /* which lasts while a tensor or another library still reads it */
     return LZ_OK;
