@@ -22,7 +22,7 @@ typedef struct lz_call_area {
 void lz_native_call(uint64_t request, lz_call_area *area);
 uint64_t lz_call_request(lz_opcode code, int lanes);
 
-/* In the four ops on memory the address is in[0] + (in[1] << shift) + number, and code is that of
+/* In the ops on memory the address is in[0] + (in[1] << shift) + number, and code is that of
    the LOAD or STORE. */
 typedef enum lz_mop {
     LZ_M_MOVE,
@@ -33,6 +33,8 @@ typedef enum lz_mop {
     LZ_M_FROM_SCALAR, /* in[0] in every lane */
     LZ_M_LOAD,    /* `lane` neighbouring lanes; if that is not all of them, in[2] is their mask */
     LZ_M_INSERT,  /* in[2] with `lane` loaded; without in[2], one element in every lane */
+    LZ_M_PACK,    /* in[2], if any, with narrow element number `lane` loaded */
+    LZ_M_UNPACK,  /* the narrow elements of in[0], one to a lane */
     LZ_M_STORE,   /* the first `lane` lanes of in[2] */
     LZ_M_EXTRACT, /* stores `lane` of in[2] */
     /* A lane op. One that widens takes half number `lane` of in[0]; one that narrows joins in[0]

@@ -125,6 +125,19 @@ static void gather_lanes(machine *m, int at, int n)
     memcpy(lanes, &m->staged[at], bytes_of(m, at));
 }
 
+/* It leaves the running total's PHI ready for the next trip. */
+static void accumulate(machine *m, int at)
+{
+    const lz_instr *instr = &m->part->instrs[at];
+    int bytes = bytes_of(m, at);
+    for (int i = 0; i < m->lanes; i++) {
+        char *lane = (char *)&m->values[at] + i * bytes;
+        lz_lanes_apply(instr->code, 1, lane, &m->values[instr->in[0]],
+                       (char *)&m->values[instr->in[1]] + i * bytes, NULL);
+        memcpy(&m->values[instr->in[0]], lane, bytes);
+    }
+}
+
 static bool run_range(machine *m, int from, int to);
 
 static void run_loop(machine *m, int at)
@@ -134,16 +147,17 @@ static void run_loop(machine *m, int at)
     int64_t trip = axis < 0 ? 0 : m->box->axis[axis].begin;
     int64_t end = axis < 0 ? loop->number : m->box->axis[axis].end;
     bool vector = m->schedule->flags[at] & LZ_VARIES, endless = loop->code.detail == LZ_LOOP_WHILE;
+    bool gathers = vector && loop->code.detail == LZ_LOOP_REDUCTION;
     int step = vector ? TILE : 1;
     while (step / 2 >= loop->number && step > 1)
         step /= 2;
 
-    for (int phi = at + 1; vector && is_phi(m, phi); phi++) {
+    for (int phi = at + 1; gathers && is_phi(m, phi); phi++) {
         lz_opcode code = m->part->instrs[phi].code;
         set_lanes(&m->values[phi], bytes_of(m, phi), step,
                   (int64_t)lz_lane_identity(code.detail, code.lane), 0);
     }
-    if (!vector)
+    if (!gathers)
         set_phis(m, at, 0);
     for (; endless || trip < end; trip += step) {
         if (vector)
@@ -152,9 +166,10 @@ static void run_loop(machine *m, int at)
         spread(m, at);
         if (!run_range(m, at + 1, loop->in[0]))
             break;
-        set_phis(m, at, 1);
+        if (gathers || !vector)
+            set_phis(m, at, 1);
     }
-    for (int phi = at + 1; vector && is_phi(m, phi); phi++)
+    for (int phi = at + 1; gathers && is_phi(m, phi); phi++)
         gather_lanes(m, phi, step);
 }
 
@@ -181,8 +196,11 @@ static bool run_range(machine *m, int from, int to)
                 return false;
             break;
         default:
-            lz_lanes_apply(instr->code, lanes_of(m, at), &values[at], &values[instr->in[0]],
-                           &values[instr->in[1]], &values[instr->in[2]]);
+            if (m->schedule->flags[at] & LZ_ACCUMULATES)
+                accumulate(m, at);
+            else
+                lz_lanes_apply(instr->code, lanes_of(m, at), &values[at], &values[instr->in[0]],
+                               &values[instr->in[1]], &values[instr->in[2]]);
         }
         spread(m, at);
     }

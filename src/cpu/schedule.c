@@ -12,7 +12,8 @@ enum {
     LOOP_COST = 2,
     LANE_BY_LANE_COST = 14, /* a load or store whose lanes are not neighbours */
     GATHERING_COST = 12,    /* combining a reduction's lanes */
-    TASK_COST = 10000,      /* what makes handing a task to another thread worthwhile */
+    ACCUMULATING_COST = 16,
+    TASK_COST = 10000, /* what makes handing a task to another thread worthwhile */
     TASKS_PER_THREAD = 8,
 };
 
@@ -22,11 +23,6 @@ enum { FAR_STRIDE = 16, TRANSPOSE_COLUMNS = 64, TRANSPOSE_ROWS = 128 };
 static bool is_loop(const lz_instr *instr)
 {
     return instr->code.op == LZ_K_LOOP;
-}
-
-static bool is_access(const lz_instr *instr)
-{
-    return instr->code.op == LZ_K_LOAD || instr->code.op == LZ_K_STORE;
 }
 
 static int64_t stride_along(const lz_part *part, const lz_instr *access, int loop)
@@ -55,7 +51,7 @@ lz_lane_access lz_access_across_lanes(const lz_part *part, const uint8_t *flags,
 
 static bool varies(const lz_part *part, const uint8_t *flags, const lz_instr *instr)
 {
-    if (is_access(instr)) {
+    if (lz_is_access(instr)) {
         lz_lane_access lanes = lz_access_across_lanes(part, flags, instr);
         return lanes.stride || lanes.scattered;
     }
@@ -65,19 +61,34 @@ static bool varies(const lz_part *part, const uint8_t *flags, const lz_instr *in
     return any;
 }
 
+/* The instruction that adds to the loop's running total, if that is all that it carries; or 0. */
+static int accumulator_of(const lz_part *part, int loop)
+{
+    const lz_instr *phi = &part->instrs[loop + 1], *next = &part->instrs[phi->in[1]];
+    bool alone = phi->code.op == LZ_K_PHI && phi[1].code.op != LZ_K_PHI;
+    return alone && phi->code.detail && next->code.op == phi->code.detail && next->in[0] == loop + 1
+               ? phi->in[1]
+               : 0;
+}
+
 /* Marks what varies if the loop fills the lanes, and returns what the loop would then cost. */
 static double vectorize(const lz_part *part, uint8_t *flags, int loop)
 {
     const lz_instr *head = &part->instrs[loop];
-    if (head->code.detail > LZ_LOOP_REDUCTION)
+    int accumulator = head->code.detail == LZ_LOOP_SEQUENTIAL ? accumulator_of(part, loop) : 0;
+    if (head->code.detail > LZ_LOOP_REDUCTION && !accumulator)
         return INFINITY;
     flags[loop] = LZ_VARIES;
     double trips = (double)lz_divide_up(head->number, LANES), cost = trips * LOOP_COST;
-    for (int at = loop + 1; at < head->in[0]; at++) {
+    for (int at = loop + 1 + (accumulator > 0); at < head->in[0]; at++) {
         const lz_instr *instr = &part->instrs[at];
         flags[at] = varies(part, flags, instr) ? LZ_VARIES : 0;
         int each = lz_kops[instr->code.op].cost;
-        if (is_access(instr) && flags[at]) {
+        if (at == accumulator) {
+            flags[at] = LZ_VARIES | LZ_ACCUMULATES;
+            each = ACCUMULATING_COST;
+        }
+        if (lz_is_access(instr) && flags[at]) {
             lz_lane_access lanes = lz_access_across_lanes(part, flags, instr);
             each = lanes.scattered || lanes.stride != 1 ? LANE_BY_LANE_COST : each;
         }
@@ -85,8 +96,11 @@ static double vectorize(const lz_part *part, uint8_t *flags, int loop)
             return INFINITY; /* the lanes would share a place, as they do a row of scratch */
         if (instr->code.op == LZ_K_PHI && head->code.detail == LZ_LOOP_REDUCTION)
             cost += GATHERING_COST;
-        if (is_loop(instr))
+        if (is_loop(instr)) {
+            if (accumulator)
+                return INFINITY;
             trips *= (double)instr->number;
+        }
         if (instr->code.op == LZ_K_END)
             trips /= (double)part->instrs[instr->in[0]].number;
         cost += trips * each;
@@ -149,7 +163,7 @@ static void find_grid(const lz_part *part, lz_schedule *s, int most_axes)
 static int transposed_axis(const lz_part *part, const lz_schedule *s)
 {
     for (const lz_instr *instr = part->instrs; instr < part->instrs + part->n_instrs; instr++)
-        for (int a = 0; is_access(instr) && a < s->grid.n - 1; a++)
+        for (int a = 0; lz_is_access(instr) && a < s->grid.n - 1; a++)
             if (llabs(stride_along(part, instr, s->grid_loops[a])) == 1 &&
                 llabs(stride_along(part, instr, s->grid_loops[s->grid.n - 1])) >= FAR_STRIDE)
                 return a;

@@ -28,6 +28,9 @@ enum {
     LZ_VARIES = 1,  /* its lanes differ; a LOOP with this is a vector loop, and holds no other */
     LZ_IS_DATA = 2, /* it is an operand, not only an atom */
     LZ_SPREADS = 4, /* it does not vary, but is an operand of something that does */
+    /* It is the next value of a vector loop's running total, the loop's only PHI. That does not
+       vary; lane i of this combines it with lanes 0 to i of the other operand. */
+    LZ_ACCUMULATES = 8,
 };
 
 typedef struct lz_schedule {
@@ -41,6 +44,11 @@ lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, bool tiled, i
 
 /* Which axis of the grid the loop is, or -1. */
 int lz_grid_axis(const lz_schedule *schedule, int loop);
+
+static inline bool lz_is_access(const lz_instr *instr)
+{
+    return instr->code.op == LZ_K_LOAD || instr->code.op == LZ_K_STORE;
+}
 
 /* How a load or store moves from lane to lane of a vector loop. */
 typedef struct lz_lane_access {

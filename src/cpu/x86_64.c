@@ -307,6 +307,14 @@ static void insert(lz_assembler *a, const lz_minstr *m, int out, const lz_place 
                  bytes == 8 ? 3 << 2 * m->lane : 1 << m->lane);
 }
 
+static void pack(lz_assembler *a, const lz_minstr *m, int out, const lz_place *in)
+{
+    if (in[2].kind == LZ_NOWHERE) /* so as not to wait for what the register held */
+        emit3(a, X86_PXOR, out, out, out);
+    x86_emit(a, X86_PINSRB + (lz_dtypes[m->code.detail].bytes == 2), out,
+             in[2].kind == LZ_NOWHERE ? out : in[2].at, address_of(m, in), m->lane);
+}
+
 /* Stores `size` bytes, a power of two up to 8, from that offset in x's lower half. */
 static void extract(lz_assembler *a, x86_rm to, int x, int offset, int size)
 {
@@ -419,6 +427,8 @@ static void encode(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_p
         break;
     case LZ_M_LOAD: load(a, m, out.at, in); break;
     case LZ_M_INSERT: insert(a, m, out.at, in); break;
+    case LZ_M_PACK: pack(a, m, out.at, in); break;
+    case LZ_M_UNPACK: emit2(a, X86_PMOVSXBD + extension(m->code.detail), out.at, in[0].at); break;
     case LZ_M_STORE: store(a, m, address_of(m, in), in[2].at); break;
     case LZ_M_EXTRACT:
         extract_lane(a, m, address_of(m, in), in[2].at, lz_dtypes[m->code.detail].bytes);

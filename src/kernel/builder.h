@@ -132,7 +132,7 @@ void lz_kstore(lz_kernel_builder *k, lz_memory *memory, const lz_index *index, l
 
 /* Loops. kernel/nest.h is the usual way to make them. */
 
-/* Values that pass from trip to trip. combine is NULL unless the loop is a reduction. */
+/* Values that pass from trip to trip. combine is NULL unless they are totals. */
 typedef struct lz_carried {
     int n;
     lz_expr **values;

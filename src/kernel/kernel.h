@@ -50,7 +50,7 @@ extern const lz_kop_info lz_kops[LZ_KOP_COUNT];
 typedef enum lz_loop_kind {
     LZ_LOOP_PARALLEL,   /* trips may run in any order, or at once */
     LZ_LOOP_REDUCTION,  /* the same, but each PHI gathers them with the lane op in its `detail` */
-    LZ_LOOP_SEQUENTIAL, /* in order */
+    LZ_LOOP_SEQUENTIAL, /* in order; a PHI with a `detail` is a running total, in any grouping */
     LZ_LOOP_WHILE,      /* in order, until its WHILE ends it */
 } lz_loop_kind;
 

@@ -67,6 +67,8 @@ static void concatenate(job *j)
 
 /* scan */
 
+enum { SHORTEST_REGROUPED = 32 }; /* a shorter one gains nothing from vectors */
+
 static void scan_element(void *context, const lz_index *trip)
 {
     job *j = context;
@@ -88,7 +90,8 @@ static void scan_line(void *context, const lz_index *trip)
         j->outer = lz_index_shift(k, j->outer, (length - 1) * stride);
     j->totals = LZ_NEW(k->arena, lz_expr *, j->node->n_out);
     lz_totals_begin(j->l, j->node, j->totals);
-    lz_carried totals = {j->node->n_out, j->totals, NULL};
+    lz_kop op = length >= SHORTEST_REGROUPED ? lz_totals_op(j->node) : LZ_K_NONE;
+    lz_carried totals = {j->node->n_out, j->totals, op == LZ_K_NONE ? NULL : &op};
     lz_nest_build(k, &(lz_nest){LZ_LOOP_SEQUENTIAL, length, scan_element, j, totals, false});
 }
 
