@@ -71,7 +71,7 @@ TEST(only_what_nothing_else_reaches_is_donatable)
     lz_block *block = lz_block_keep(array->storage->block);
     assert_false(lz_array_is_donatable(array));
     lz_block_drop(block);
-    assert_ok(lz_array_transpose(array, NULL, &view));
+    assert_ok(lz_array_transpose(array, SHAPE(1, 0), &view));
     assert_false(lz_array_is_donatable(array));
     lz_array_drop(array);
     assert_false(lz_array_is_donatable(view));
@@ -165,7 +165,7 @@ TEST(indexability_bounds_both_the_count_and_the_reach)
     assert_true(lz_array_is_indexable(sparse, 10));
     assert_false(lz_array_is_indexable(sparse, 9));
     assert_ok(lz_array_select(whole, 0, 0, &first));
-    assert_ok(lz_array_broadcast(first, SHAPE(INT32_MAX), &vast));
+    assert_ok(lz_array_broadcast_to(first, SHAPE(INT32_MAX), &vast));
 
     lz_array *all[] = {whole, first, sparse, vast};
     assert_true(lz_arrays_are_contiguous(2, all));
@@ -191,9 +191,9 @@ TEST(mistakes_name_the_values)
     assert_fails(lz_array_clone(NULL, &made), LZ_ERR_ARGUMENT, "the array is NULL");
     assert_fails(lz_array_select(array, 1, -4, &made), LZ_ERR_ARGUMENT, "index -4 is out of range");
     assert_fails(lz_array_slice(array, 0, 0, 1, 0, &made), LZ_ERR_ARGUMENT, "the step is 0");
-    assert_fails(lz_array_transpose(array, (int[]){1, -1}, &made), LZ_ERR_ARGUMENT, "twice");
+    assert_fails(lz_array_transpose(array, SHAPE(1, -1), &made), LZ_ERR_ARGUMENT, "twice");
     assert_fails(lz_array_reshape(array, SHAPE(4, -1), &made), LZ_ERR_SHAPE, "to i32[4,-1]");
-    assert_fails(lz_array_broadcast(array, SHAPE(3), &made), LZ_ERR_SHAPE, "i32[2,3] to i32[3]");
+    assert_fails(lz_array_broadcast_to(array, SHAPE(3), &made), LZ_ERR_SHAPE, "i32[2,3] to i32[3]");
     assert_null(made);
     lz_array_drop(array);
     lz_array_drop(other);

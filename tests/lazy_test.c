@@ -275,7 +275,7 @@ TEST(a_tensor_can_be_read_into_the_view_that_it_borrows)
     int32_t data[] = {1, 2, 3, 4};
     lz_array *forward, *backward;
     assert_ok(lz_array_wrap(data, LZ_I32, LZ_SHAPE(4), NULL, NULL, NULL, &forward));
-    assert_ok(lz_array_flip(forward, 0, &backward));
+    assert_ok(lz_array_flip(forward, LZ_AXES(0), &backward));
     assert_ok(lz_read(lz_borrow(forward), backward));
     assert_memory_equal(data, ((int32_t[]){4, 3, 2, 1}), sizeof data);
     assert_fails(lz_read(LZ_I32(1), forward), LZ_ERR_SHAPE, "i32[1] into an array of i32[4]");

@@ -92,9 +92,11 @@ LZ_API lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, 
                                 int64_t step, lz_array **view);
 /* Fixes an index, which may be negative, and removes its axis. */
 LZ_API lz_status lz_array_select(const lz_array *array, int axis, int64_t index, lz_array **view);
-LZ_API lz_status lz_array_flip(const lz_array *array, int axis, lz_array **view);
-/* Axis i of the view is axis axes[i] of the array. NULL reverses them. */
-LZ_API lz_status lz_array_transpose(const lz_array *array, const int *axes, lz_array **view);
+LZ_API lz_status lz_array_flip(const lz_array *array, int n_axes, const int64_t *axes,
+                               lz_array **view);
+/* Axis i of the view is axis axes[i] of the array. */
+LZ_API lz_status lz_array_transpose(const lz_array *array, int n_axes, const int64_t *axes,
+                                    lz_array **view);
 /* Replaces two axes by a last one along their diagonal; a positive offset is above the main one. */
 LZ_API lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int row_axis,
                                    int column_axis, lz_array **view);
@@ -102,8 +104,8 @@ LZ_API lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int ro
 LZ_API lz_status lz_array_squeeze(const lz_array *array, int axis, lz_array **view);
 /* Adds an axis of size 1, at that place in the view. */
 LZ_API lz_status lz_array_unsqueeze(const lz_array *array, int axis, lz_array **view);
-LZ_API lz_status lz_array_broadcast(const lz_array *array, int rank, const int64_t *shape,
-                                    lz_array **view);
+LZ_API lz_status lz_array_broadcast_to(const lz_array *array, int rank, const int64_t *shape,
+                                       lz_array **view);
 /* One size may be -1. Fails if the elements would have to move: reshape a clone then. */
 LZ_API lz_status lz_array_reshape(const lz_array *array, int rank, const int64_t *shape,
                                   lz_array **view);

@@ -13,6 +13,8 @@
 #endif
 
 #define LZ_MAX_RANK 32
+/* A size or a rank that is not known yet. */
+#define LZ_UNKNOWN (-1)
 
 typedef enum lz_status {
     LZ_OK = 0,

@@ -149,10 +149,8 @@ LZ_API lz_tensor *lz_broadcast_axes(lz_tensor *x, int rank, const int64_t *shape
 /* Each tensor at the shape that they all broadcast to. */
 LZ_API lz_status lz_broadcast_all(int count, lz_tensor *const *tensors, lz_tensor **results);
 
-#define LZ_UNKNOWN_SIZE (-1)
-
-/* The shape that two broadcast to, into room for the greater rank. Sizes may be unknown; one that
-   meets a known size other than 1 takes it. */
+/* The shape that two broadcast to, into room for the greater rank. Sizes may be LZ_UNKNOWN; one
+   that meets a known size other than 1 takes it. */
 LZ_API lz_status lz_broadcast_shapes(int rank_a, const int64_t *a, int rank_b, const int64_t *b,
                                      int64_t *shape);
 /* Whether mapping the axes of the operand of lower rank to these axes of the other is what NumPy

@@ -34,9 +34,7 @@ LZ_API lz_status lz_program_find(const lz_program *program, const char *name,
 LZ_API const lz_entry *lz_program_entry(const lz_program *program, int index);
 LZ_API const char *lz_entry_name(const lz_entry *entry);
 
-/* In a declared type: a `?` size, or the rank of a type that has none. */
-#define LZ_UNKNOWN (-1)
-
+/* In a declared type, a `?` size is LZ_UNKNOWN, and so is the rank of a type that has none. */
 typedef struct lz_array_type {
     lz_dtype dtype;
     int rank;

@@ -116,6 +116,8 @@ LZ_API lz_status lz_item(lz_tensor *x, double *value);
 LZ_API lz_status lz_item_int(lz_tensor *x, int64_t *value);
 /* A new row-major array, which the caller owns. */
 LZ_API lz_status lz_to_array(lz_tensor *x, lz_array **array);
+/* The exception: a read-only array on the tensor's own memory. The caller owns the array. */
+LZ_API lz_status lz_lend(lz_tensor *x, lz_array **array);
 /* As NumPy prints it. The caller frees the text with lz_text_free. */
 LZ_API lz_status lz_format(lz_tensor *x, char **text);
 

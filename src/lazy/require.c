@@ -171,9 +171,9 @@ bool lz_broadcast_with(lz_dims *shape, lz_ints sizes)
     }
     for (int i = 0; i < sizes.n; i++) {
         int64_t *size = &shape->at[shape->n - sizes.n + i], other = sizes.at[i];
-        if (*size == 1 || (*size == LZ_UNKNOWN_SIZE && other != 1))
+        if (*size == 1 || (*size == LZ_UNKNOWN && other != 1))
             *size = other;
-        else if (other != 1 && other != LZ_UNKNOWN_SIZE && other != *size)
+        else if (other != 1 && other != LZ_UNKNOWN && other != *size)
             return false;
     }
     return true;

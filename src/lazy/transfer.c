@@ -213,6 +213,16 @@ lz_status lz_to_array(lz_tensor *x, lz_array **array)
     return status;
 }
 
+lz_status lz_lend(lz_tensor *x, lz_array **array)
+{
+    if (array)
+        *array = NULL;
+    LZ_PASS(check_read("lend", x, array));
+    LZ_PASS(lend(x, array));
+    (*array)->storage->block->read_only = true;
+    return LZ_OK;
+}
+
 lz_status lz_format(lz_tensor *x, char **text)
 {
     if (text)

@@ -57,13 +57,13 @@ static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step)
     return lz_clamped(bound < 0 ? bound + size : bound, low, size + low);
 }
 
-static lz_status slice(const char *who, const lz_array *array, int axis, int64_t start,
-                       int64_t stop, int64_t step, lz_array **view)
+lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, int64_t stop, int64_t step,
+                         lz_array **view)
 {
-    LZ_PASS(lz_check_source(who, array, view));
-    LZ_PASS(lz_wrap_axis(who, array->rank, &axis));
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
     if (step == 0)
-        return lz_fail(LZ_ERR_ARGUMENT, "%s: the step is 0", who);
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: the step is 0", __func__);
     step = lz_greatest(step, -INT64_MAX);
     start = clamp_bound(start, array->shape[axis], step);
     stop = clamp_bound(stop, array->shape[axis], step);
@@ -76,15 +76,36 @@ static lz_status slice(const char *who, const lz_array *array, int axis, int64_t
     return lz_array_of_layout(&layout, view);
 }
 
-lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, int64_t stop, int64_t step,
-                         lz_array **view)
+/* Stores them in found, with negative ones counted from the end. They must be distinct. */
+static lz_status find_axes(const char *who, const lz_array *array, int count, const int64_t *axes,
+                           int found[static LZ_MAX_RANK])
 {
-    return slice(__func__, array, axis, start, stop, step, view);
+    if (count < 0)
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: the count of axes is %d", who, count);
+    LZ_PASS(lz_check_given(who, "the list of axes", count ? (const void *)axes : ""));
+    bool seen[LZ_MAX_RANK] = {0};
+    for (int i = 0; i < count; i++) {
+        int axis = (int)lz_clamped(axes[i], INT32_MIN, INT32_MAX);
+        LZ_PASS(lz_wrap_axis(who, array->rank, &axis));
+        if (seen[axis])
+            return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", who, axis);
+        seen[axis] = true;
+        found[i] = axis;
+    }
+    return LZ_OK;
 }
 
-lz_status lz_array_flip(const lz_array *array, int axis, lz_array **view)
+lz_status lz_array_flip(const lz_array *array, int n_axes, const int64_t *axes, lz_array **view)
 {
-    return slice(__func__, array, axis, INT64_MAX, INT64_MIN, -1, view);
+    int flipped[LZ_MAX_RANK];
+    LZ_PASS(lz_check_source(__func__, array, view));
+    LZ_PASS(find_axes(__func__, array, n_axes, axes, flipped));
+    lz_array layout = layout_of(array);
+    for (const int *axis = flipped; axis < flipped + n_axes; axis++) {
+        advance(&layout, array->shape[*axis] - 1, array->strides[*axis]);
+        layout.strides[*axis] *= array->shape[*axis] > 1 ? -1 : 1;
+    }
+    return lz_array_of_layout(&layout, view);
 }
 
 lz_status lz_array_select(const lz_array *array, int axis, int64_t index, lz_array **view)
@@ -101,19 +122,19 @@ lz_status lz_array_select(const lz_array *array, int axis, int64_t index, lz_arr
     return lz_array_of_layout(&layout, view);
 }
 
-lz_status lz_array_transpose(const lz_array *array, const int *axes, lz_array **view)
+lz_status lz_array_transpose(const lz_array *array, int n_axes, const int64_t *axes,
+                             lz_array **view)
 {
+    int order[LZ_MAX_RANK];
     LZ_PASS(lz_check_source(__func__, array, view));
+    if (n_axes != array->rank)
+        return lz_fail(LZ_ERR_SHAPE, "%s: %s needs %d axes, but there are %d", __func__,
+                       lz_array_describe(array).text, array->rank, n_axes);
+    LZ_PASS(find_axes(__func__, array, n_axes, axes, order));
     lz_array layout = layout_of(array);
-    bool seen[LZ_MAX_RANK] = {0};
-    for (int i = 0; i < array->rank; i++) {
-        int axis = axes ? axes[i] : array->rank - 1 - i;
-        LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
-        if (seen[axis])
-            return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, axis);
-        seen[axis] = true;
-        layout.shape[i] = array->shape[axis];
-        layout.strides[i] = array->strides[axis];
+    for (int i = 0; i < n_axes; i++) {
+        layout.shape[i] = array->shape[order[i]];
+        layout.strides[i] = array->strides[order[i]];
     }
     return lz_array_of_layout(&layout, view);
 }
@@ -165,7 +186,8 @@ lz_status lz_array_unsqueeze(const lz_array *array, int axis, lz_array **view)
     return lz_array_of_layout(&layout, view);
 }
 
-lz_status lz_array_broadcast(const lz_array *array, int rank, const int64_t *shape, lz_array **view)
+lz_status lz_array_broadcast_to(const lz_array *array, int rank, const int64_t *shape,
+                                lz_array **view)
 {
     LZ_PASS(lz_check_source(__func__, array, view));
     lz_array layout = layout_of(array);

@@ -54,8 +54,12 @@ def test_bits(ops, dtype):
         for shape in [(), (0, 2), (3, 7)]:
             want = stream(seed.tolist(), int(np.prod(shape)), dtype).reshape(shape)
             check(ops.random_bits(seed, dtype, shape), want)
-    low, high = (ops.random_bits(np.int64([first, 0]), dtype, [4]).numpy() for first in (1, 1 + 2**40))
-    assert not (low == high).any()
+
+
+def test_every_bit_of_a_seed_counts(ops):
+    seeds = [[0, 0], [0, 1], [1, 0], [2**32, 0], [0, 2**32], [-1, 0], [2**32 - 1, 0]]
+    words = [ops.random_bits(np.int64(seed), "u8", []).numpy().item() for seed in seeds]
+    assert len(set(words)) == len(seeds)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -33,13 +33,13 @@ def random_view(rng, array):
         return "select", [axis, c_int64(index)], array[(*before, index, ...)]
     if kind == 3:
         axes = rng.permutation(rank)
-        return "transpose", [(c_int * rank)(*axes)], array.transpose(axes)
+        return "transpose", [rank, sizes(axes)], array.transpose(axes)
     if kind == 4 and rank > 1:
         offset, axes = int(rng.integers(-3, 4)), rng.permutation(rank)[:2].tolist()
         return "diagonal", [c_int64(offset), *axes], array.diagonal(offset, *axes)
     if kind == 5:
         shape = [2, *(3 if size == 1 else size for size in array.shape)]
-        return "broadcast", [len(shape), sizes(shape)], np.broadcast_to(array, shape)
+        return "broadcast_to", [len(shape), sizes(shape)], np.broadcast_to(array, shape)
     if kind == 6:
         shape = random_shape(rng, array.size)
         shape[0] = -1 if rng.random() < 0.3 else shape[0]
@@ -50,7 +50,8 @@ def random_view(rng, array):
     if kind == 7 and array.shape[axis] == 1:
         return "squeeze", [axis], array.squeeze(axis)
     if kind == 7:
-        return "flip", [axis], np.flip(array, axis)
+        axes = rng.permutation(rank)[: rng.integers(rank + 1)] - rank
+        return "flip", [len(axes), sizes(axes)], np.flip(array, axes)
     return "unsqueeze", [axis], np.expand_dims(array, axis)
 
 
@@ -142,6 +143,16 @@ def test_dlpack_shares_numpys_memory_both_ways(lz, dtype, version):
         assert sys.getrefcount(original) > references
         del back
         assert sys.getrefcount(original) == references
+
+
+def test_a_lent_tensor_reaches_numpy_without_a_copy(lz, ops):
+    tensor = ops.arange("f4", 0, 100, 1)
+    first, second = (Array(lz, lz.make("lend", tensor)) for _ in range(2))
+    del tensor
+    shared = np.from_dlpack(Loan(first, VERSIONED))
+    assert_same(shared, np.arange(100, dtype="f4"))
+    assert shared.ctypes.data == second.address
+    assert not shared.flags.writeable
 
 
 def test_dlpack_keeps_memory_read_only(lz):

@@ -77,6 +77,12 @@ lz_tensor *lz_arange(lz_dtype dtype, double start, double stop, double step)
     if (step == 0 || !isfinite(step) || !(fabs(count) < 0x1p62))
         return lz_error(__func__, LZ_ERR_ARGUMENT, "cannot count from %g to %g in steps of %g",
                         start, stop, step);
+    lz_element end;
+    double last = start + (count - 1) * step;
+    if (count > 0 &&
+        !(lz_element_from_real(&end, dtype, start) && lz_element_from_real(&end, dtype, last)))
+        return lz_error(__func__, LZ_ERR_ARGUMENT, "%s cannot hold the numbers from %.17g to %.17g",
+                        lz_dtype_name(dtype), start, last);
     lz_dtype wide = lz_dtype_is(dtype, LZ_FLOAT) ? LZ_F64 : LZ_I64;
     lz_tensor *values = progression(__func__, wide, count > 0 ? (int64_t)count : 0, start, step);
     return lz_converted(values, dtype);

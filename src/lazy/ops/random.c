@@ -76,10 +76,14 @@ static block stream(lz_tensor *seed, int64_t blocks)
 {
     lz_tensor *bits = lz_bitcast(seed, lz_dtype_unsigned(lz_dtypes[seed->logical].bits));
     bits = lz_converted(bits, LZ_U64);
-    lz_tensor *first = lz_select(bits, 0, 0), *low = low_half(first), *zero = lz_splat(low, 0);
-    lz_tensor *high = lz_bitwise_xor(high_half(first), low_half(lz_select(bits, 0, 1)));
-    lz_tensor *key0 = lz_splat_int(low, 0x3ec8f720), *key1 = lz_splat_int(low, 0x02461e29);
-    block mixed = philox((block){{low, zero, high, zero}}, key0, key1);
+    block mixed;
+    for (int i = 0; i < 2; i++) {
+        lz_tensor *integer = lz_select(bits, 0, i);
+        mixed.word[2 * i] = low_half(integer);
+        mixed.word[2 * i + 1] = high_half(integer);
+    }
+    lz_tensor *key0 = lz_splat_int(mixed.word[0], 0x3ec8f720);
+    mixed = philox(mixed, key0, lz_splat_int(key0, 0x02461e29));
 
     lz_tensor *count = lz_record_iota(seed, LZ_U64, LZ_INTS(blocks), 0);
     block counter = {{low_half(count), NULL, mixed.word[2], mixed.word[3]}};

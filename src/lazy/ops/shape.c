@@ -237,7 +237,7 @@ static lz_status check_sizes(lz_ints sizes)
     if (sizes.n < 0 || sizes.n > LZ_MAX_RANK || (sizes.n && !sizes.at))
         return lz_check_shape("broadcast_shapes", LZ_BOOL, sizes.n, sizes.at, NULL);
     for (int i = 0; i < sizes.n; i++)
-        if (sizes.at[i] < LZ_UNKNOWN_SIZE)
+        if (sizes.at[i] < LZ_UNKNOWN)
             return lz_fail(LZ_ERR_SHAPE, "broadcast_shapes: %s has a negative size",
                            LZ_LIST_TEXT(sizes));
     return LZ_OK;
