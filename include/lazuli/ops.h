@@ -1,4 +1,4 @@
-/* Operations on tensors. docs/tensors.md has the details of each.
+/* Operations on tensors. docs/api.md has the details of each.
 
    They follow NumPy: negative axes count from the last, and operands broadcast. Element types are
    never promoted, so operands must agree on theirs, and on their precision and device. A function

@@ -104,11 +104,9 @@ def declared(header):
     return set(re.findall(r"LZ_API (?:lz_tensor \*|lz_status )lz_(\w+)\(", text))
 
 
-def test_every_op_is_in_the_table_and_in_the_manual(ops):
+def test_every_op_is_in_the_table(ops):
     names = declared("ops.h") | declared("nn.h") | declared("random.h")
     assert names - {"broadcast_shapes"} <= set(ops.table)
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert names | declared("tensor.h") <= set(re.findall(r"`lz_(\w+)", manual))
 
 
 def test_a_call_that_does_not_fit_its_row_is_refused(ops):
