@@ -15,6 +15,7 @@ typedef struct compilation {
     lz_compiled *compiled;
     lz_module module; /* its arena also holds what the later stages work with */
     lz_arena per_kernel;
+    const lz_type *result_types;
 } compilation;
 
 static bool is_turned_off(const char *variable)
@@ -31,8 +32,9 @@ static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
 static lz_region *optimize(compilation *c)
 {
     const lz_compile_request *request = c->request;
-    lz_region *body = lz_expand(&c->module, &c->per_kernel, request->module, request->entry,
-                                request->arguments, &c->compiled->backend->traits);
+    lz_region *body =
+        lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments,
+                  &c->compiled->backend->traits, &c->result_types);
     if (lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body)))
         lz_prune(&c->module, body);
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
@@ -42,13 +44,14 @@ static lz_region *optimize(compilation *c)
     return body;
 }
 
-static void describe(lz_compiled *compiled, const lz_region *body)
+static void describe(const compilation *c, const lz_region *body)
 {
+    lz_compiled *compiled = c->compiled;
     lz_type *types = LZ_NEW(&compiled->arena, lz_type, body->n_args + body->n_results);
     for (int i = 0; i < body->n_args + body->n_results; i++)
-        types[i] = lz_type_copy(&compiled->arena, i < body->n_args
-                                                      ? body->args[i].type
-                                                      : body->results[i - body->n_args]->type);
+        types[i] =
+            lz_type_copy(&compiled->arena, i < body->n_args ? c->request->arguments[i]
+                                                            : c->result_types[i - body->n_args]);
     compiled->info = (lz_compiled_info){.device = compiled->info.device,
                                         .n_arguments = body->n_args,
                                         .n_results = body->n_results,
@@ -79,7 +82,7 @@ static void compile(void *context)
     int threads = lz_threads();
 
     lz_region *body = optimize(c);
-    describe(compiled, body);
+    describe(c, body);
     compiled->plan =
         lz_plan_function(&c->module, body,
                          (lz_plan_options){lasting, temporary, &c->per_kernel, request->donated,

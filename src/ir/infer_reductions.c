@@ -63,11 +63,14 @@ void lz_infer_reduce(lz_verifier *v)
 
 void lz_infer_scan(lz_verifier *v)
 {
-    lz_type x = lz_operand_type(v, 0), init = lz_operand_type(v, 1);
+    int n = v->node->n_in / 2;
+    REQUIRE(v, v->node->n_in % 2 == 0, "takes as many initial values as inputs");
+    lz_type x = lz_common_shape(v, 0, n);
     lz_check_axis(v, "dimension", INT_ATTR(v, DIMENSION), x.rank);
-    lz_check_scalar(v, "the initial value", init, init.dtype);
-    lz_check_reducer(v, v->node->regions[0], 0, 1);
-    lz_check_reducer(v, v->node->regions[0], 1, 1);
+    for (int i = n; i < 2 * n; i++)
+        lz_check_scalar(v, "an initial value", lz_operand_type(v, i), lz_operand_type(v, i).dtype);
+    lz_check_reducer(v, v->node->regions[0], 0, n);
+    lz_check_reducer(v, v->node->regions[0], n, n);
     yield_reduced(v, lz_shape_of(x));
 }
 

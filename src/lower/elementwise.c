@@ -37,6 +37,7 @@ static const row rows[LZ_OP_COUNT] = {
     [LZ_OP_OR] = BY_CLASS(OR, OR, OR, NONE),
     [LZ_OP_XOR] = BY_CLASS(XOR, XOR, XOR, NONE),
     [LZ_OP_SHIFT_LEFT] = BY_CLASS(NONE, SHL, SHL, NONE),
+    [LZ_OP_MULHI] = BY_CLASS(NONE, NONE, UMULHI, NONE),
     [LZ_OP_SQRT] = ON_FLOATS(SQRT),
     [LZ_OP_FLOOR] = ON_FLOATS(FLOOR),
     [LZ_OP_CEIL] = ON_FLOATS(CEIL),
@@ -51,6 +52,16 @@ static const row rows[LZ_OP_COUNT] = {
     [LZ_OP_TANH] = ON_FLOATS(TANH),
     [LZ_OP_CBRT] = ON_FLOATS(CBRT),
     [LZ_OP_ERF] = ON_FLOATS(ERF),
+    [LZ_OP_ERFC] = ON_FLOATS(ERFC),
+    [LZ_OP_LGAMMA] = ON_FLOATS(LGAMMA),
+    [LZ_OP_ASIN] = ON_FLOATS(ASIN),
+    [LZ_OP_ACOS] = ON_FLOATS(ACOS),
+    [LZ_OP_ATAN] = ON_FLOATS(ATAN),
+    [LZ_OP_SINH] = ON_FLOATS(SINH),
+    [LZ_OP_COSH] = ON_FLOATS(COSH),
+    [LZ_OP_ASINH] = ON_FLOATS(ASINH),
+    [LZ_OP_ACOSH] = ON_FLOATS(ACOSH),
+    [LZ_OP_ATANH] = ON_FLOATS(ATANH),
     [LZ_OP_ATAN2] = ON_FLOATS(ATAN2),
     [LZ_OP_POWER] = ON_FLOATS(POW),
     [LZ_OP_ABS] = OWN_CODE,
@@ -187,7 +198,9 @@ static lz_expr *reduce_precision(lz_kernel_builder *k, const lz_node *node, lz_e
                   lz_k2f(k, LZ_K_OR, zero, INFINITY));
         y = lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, size, ldexp(1, 1 - bias)), zero, y);
     }
-    return lz_k3(k, LZ_K_SELECT, lz_k2(k, LZ_K_EQ, x, x), y, x);
+    bool has_nan = dropped < f->mantissa_bits; /* which needs a bit of mantissa */
+    return lz_k3(k, LZ_K_SELECT, lz_k2(k, LZ_K_EQ, x, x), y,
+                 has_nan ? x : lz_kreal(k, lz_lane_of(x), INFINITY));
 }
 
 static lz_expr *on_floats(lz_kernel_builder *k, const lz_node *node, lz_expr *x)

@@ -1,12 +1,18 @@
 /* Products and convolutions take the forms that the tuned routines have, or are made of multiplies
    and a reduce where no routine applies or none would pay. */
-#include "passes/rewrite.h"
+#include "passes/aggregates.h"
+#include "passes/formula.h"
 #include "routines/routines.h"
 
 /* The type in which to multiply and sum. */
 static lz_dtype working_dtype(const lz_node *node)
 {
     lz_dtype result = node->out->type.dtype;
+    if (lz_is_complex(node->in[0]) || lz_is_complex(node->in[1]))
+        return result == LZ_C64 && node->in[0]->type.dtype != LZ_C128 &&
+                       node->in[1]->type.dtype != LZ_C128
+                   ? LZ_C64
+                   : LZ_C128;
     if (!lz_dtype_is(result, LZ_FLOAT))
         return result;
     bool wide =
@@ -18,6 +24,28 @@ static bool has_one_dtype(const lz_node *node, lz_dtype dtype)
 {
     return node->in[0]->type.dtype == dtype && node->in[1]->type.dtype == dtype &&
            node->out->type.dtype == dtype;
+}
+
+/* A short complex sum takes each product whole, and rounds it as a multiply does. A long one is
+   four real sums, which the routines can do. This gives those, or NULL. */
+static lz_value *contract_parts(lz_builder *b, const lz_node *node, int64_t depth)
+{
+    enum { SHALLOWEST = 8, FEWEST_PRODUCTS = 1 << 14 };
+    lz_dtype dtype = working_dtype(node);
+    if (!lz_dtype_is(dtype, LZ_COMPLEX) || depth < SHALLOWEST ||
+        (double)lz_count_of(node->out) * (double)depth < FEWEST_PRODUCTS)
+        return NULL;
+    lz_value *x = lz_build_convert(b, node->in[0], dtype),
+             *y = lz_build_convert(b, node->in[1], dtype);
+    lz_value *sums[4];
+    for (int i = 0; i < 4; i++) {
+        lz_value *in[] = {lz_build_part(b, x, i / 2), lz_build_part(b, y, i % 2)};
+        lz_recipe recipe = lz_recipe_like(b, node, in);
+        recipe.types = (lz_type[]){lz_with_dtype(node->out->type, lz_dtype_real(dtype))};
+        sums[i] = lz_build(b, recipe);
+    }
+    lz_value *z = lz_build_formula(b, "rr, ri, ir, ii: complex(rr - ii, ri + ir)", sums);
+    return lz_build_convert(b, z, node->out->type.dtype);
 }
 
 lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y)
@@ -88,6 +116,8 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
     int64_t places = lz_size_along(x, x_free) * lz_size_along(y, y_free),
             depth = lz_size_along(x, x_summed);
 
+    if ((*results = contract_parts(b, node, depth)))
+        return true;
     lz_dtype dtype = working_dtype(node);
     bool routine = lz_dtype_is(dtype, LZ_FLOAT) && places > 1 && depth >= SHALLOWEST &&
                    (double)places * (double)depth >= FEWEST_PRODUCTS;
@@ -162,6 +192,9 @@ bool lz_rule_convolution(lz_builder *b, const lz_node *node, lz_value **results)
 {
     if (!lz_count_of(node->in[0]) || !lz_count_of(node->in[1]))
         return lz_give(results, lz_build_int(b, node->out->type, 0));
+    int64_t outputs = node->in[1]->type.dims[lz_attr_ints(node, LZ_A_KERNEL_LAYOUT).at[0]];
+    if ((*results = contract_parts(b, node, lz_count_of(node->in[1]) / outputs)))
+        return true;
     lz_dtype dtype = working_dtype(node);
     int spatial = node->out->type.rank - 2;
     lz_value *in[] = {lz_build_convert(b, node->in[0], dtype),
@@ -170,9 +203,7 @@ bool lz_rule_convolution(lz_builder *b, const lz_node *node, lz_value **results)
     for (int i = 0; i < spatial; i++)
         if (lz_attr_or(node, LZ_A_WINDOW_REVERSAL, i, 0)) {
             lz_ints axis = LZ_INTS(lz_attr_ints(node, LZ_A_KERNEL_LAYOUT).at[2 + i]);
-            in[1] = lz_build(b, (lz_recipe){.op = LZ_OP_REVERSE,
-                                            LZ_IN(in[1]),
-                                            LZ_ATTRS({LZ_A_DIMENSIONS, .ints = axis})});
+            in[1] = lz_build_reverse(b, in[1], axis);
             reverses = true;
         }
 

@@ -1,6 +1,5 @@
 /* Elementwise ops that are made of others. */
-#include <math.h>
-
+#include "passes/formula.h"
 #include "passes/rewrite.h"
 
 static lz_value *like_result(lz_builder *b, const lz_node *node, lz_value *x)
@@ -47,12 +46,26 @@ bool lz_rule_power(lz_builder *b, const lz_node *node, lz_value **results)
            lz_rule_square(b, node, results);
 }
 
+/* For a region with control flow, or anything else that is not elementwise. */
+static lz_value *map_in_loop(lz_builder *b, const lz_node *node)
+{
+    int64_t count = lz_count_of(node->out);
+    lz_value *blank = lz_build_int(b, lz_tensor_type(node->out->type.dtype, 1, &count), 0);
+    lz_counted loop = lz_counted_begin(b, count, 1, &blank);
+    lz_value **elements = lz_new_values(b, node->n_in);
+    for (int i = 0; i < node->n_in; i++) {
+        lz_value *row = lz_build_reshape(b, node->in[i], LZ_INTS(count));
+        elements[i] = lz_build_reshape(b, lz_build_slice_at(b, row, 0, loop.trip), (lz_ints){0});
+    }
+    lz_value *element = *lz_inline_region(b, node->regions[0], elements);
+    *loop.state = lz_build_update_at(b, *loop.state, 0, loop.trip, element);
+    return lz_build_reshape(b, *lz_counted_end(b, loop), lz_shape_of(node->out->type));
+}
+
 bool lz_rule_map(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    if (!lz_map_region(b, node->regions[0], node->in, 1, node->regions[0]->results, results))
-        lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED,
-                    "stablehlo.map: its region must be elementwise");
-    return true;
+    return lz_map_region(b, node->regions[0], node->in, 1, node->regions[0]->results, results) ||
+           lz_give(results, map_in_loop(b, node));
 }
 
 /* Between two widths, the narrow elements are the wide one's bits, lowest first. */
@@ -84,38 +97,49 @@ bool lz_rule_bitcast(lz_builder *b, const lz_node *node, lz_value **results)
     return lz_give(results, lz_build_bitcast(b, x, to.dtype));
 }
 
-/* Giles's approximation ("Approximating the erfinv function", 2010), in w = -log(1 - x^2). */
-bool lz_rule_erf_inv(lz_builder *b, const lz_node *node, lz_value **results)
+/* Through f32, which has an infinity to compare with. */
+bool lz_rule_is_infinite(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    static const double central_and_tail[][2] = {
-        {2.81022636e-08, -0.000200214257}, {3.43273939e-07, 0.000100950558},
-        {-3.5233877e-06, 0.00134934322},   {-4.39150654e-06, -0.00367342844},
-        {0.00021858087, 0.00573950773},    {-0.00125372503, -0.0076224613},
-        {-0.00417768164, 0.00943887047},   {0.246640727, 1.00167406},
-        {1.50140941, 2.83297682}};
-    if (node->out->type.dtype == LZ_F64)
+    lz_value *x = lz_build_widened(b, node->in[0]);
+    const char *test = node->op == LZ_OP_IS_INF       ? "x: isinf(x)"
+                       : node->op == LZ_OP_IS_POS_INF ? "x: x == inf"
+                                                      : "x: x == -inf";
+    return lz_give(results, LZ_FORMULA(b, test, x));
+}
+
+/* Floats of one sign are in the order of their bits. A step to zero multiplies, since the bits of
+   -0 are a NaN's in some types. */
+bool lz_rule_next_after(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    lz_value *x = node->in[0], *y = node->in[1];
+    lz_dtype dtype = x->type.dtype, integer = lz_dtype_unsigned(lz_dtypes[dtype].bits);
+    lz_value *bits = lz_build_bitcast(b, x, integer), *one = lz_build_int(b, bits->type, 1);
+    lz_value *outward = lz_build_bitcast(b, lz_build_binary(b, LZ_OP_ADD, bits, one), dtype);
+    lz_value *inward = lz_build_bitcast(b, lz_build_binary(b, LZ_OP_SUBTRACT, bits, one), dtype);
+    return lz_give(results, LZ_FORMULA(b,
+                                       "x, y, outward, inward, least:"
+                                       "isnan(x) ? x : isnan(y) | x == y ? y :"
+                                       "x == 0 ? (y < 0 ? -least : least) :"
+                                       "(x < y) ^ (x < 0) ? outward :"
+                                       "abs(x) == least ? x*0 : inward",
+                                       x, y, outward, inward, lz_build_bitcast(b, one, dtype)));
+}
+
+/* The primitive is unsigned and of 32 or 64 bits. Read as unsigned, a negative factor is too large
+   by 2^bits, which adds the other factor to the high half. */
+bool lz_rule_multiply_high(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    lz_dtype dtype = node->out->type.dtype;
+    int bits = lz_dtypes[dtype].bits;
+    if (dtype == LZ_U32 || dtype == LZ_U64)
         return false;
-    lz_value *x = lz_build_convert(b, node->in[0], LZ_F32);
-    lz_type t = x->type;
-    lz_value *minus_square =
-        lz_build_binary(b, LZ_OP_MULTIPLY, x, lz_build_unary(b, LZ_OP_NEGATE, x));
-    lz_value *w =
-        lz_build_unary(b, LZ_OP_NEGATE, lz_build_unary(b, LZ_OP_LOG_PLUS_ONE, minus_square));
-    lz_value *central = lz_build_compare(b, LZ_CMP_LT, w, lz_build_float(b, t, 5));
-    w = lz_build_select(b, central,
-                        lz_build_binary(b, LZ_OP_SUBTRACT, w, lz_build_float(b, t, 2.5)),
-                        lz_build_binary(b, LZ_OP_SUBTRACT, lz_build_unary(b, LZ_OP_SQRT, w),
-                                        lz_build_float(b, t, 3)));
-    lz_value *sum = NULL;
-    for (int i = 0; i < LZ_COUNT_OF(central_and_tail); i++) {
-        lz_value *c = lz_build_select(b, central, lz_build_float(b, t, central_and_tail[i][0]),
-                                      lz_build_float(b, t, central_and_tail[i][1]));
-        sum =
-            sum ? lz_build_binary(b, LZ_OP_ADD, c, lz_build_binary(b, LZ_OP_MULTIPLY, sum, w)) : c;
-    }
-    lz_value *at_end =
-        lz_build_compare(b, LZ_CMP_EQ, lz_build_unary(b, LZ_OP_ABS, x), lz_build_float(b, t, 1));
-    sum = lz_build_select(b, at_end, lz_build_float(b, t, INFINITY), sum);
-    return lz_give(results, lz_build_convert(b, lz_build_binary(b, LZ_OP_MULTIPLY, sum, x),
-                                             node->out->type.dtype));
+    lz_dtype working = bits < 32 ? LZ_U32 : lz_dtype_unsigned(bits);
+    lz_value *x = lz_build_convert(b, node->in[0], working);
+    lz_value *y = lz_build_convert(b, node->in[1], working);
+    lz_value *high = LZ_FORMULA(b,
+                                bits < 32 ? "x, y, bits: x*y >> bits"
+                                          : "x, y, bits: mulhi(x, y) - (y & -(x >> bits - 1))"
+                                            "                        - (x & -(y >> bits - 1))",
+                                x, y, lz_build_int(b, x->type, bits));
+    return lz_give(results, lz_build_convert(b, high, dtype));
 }

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/integers.h"
+#include "passes/aggregates.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 typedef struct expander {
     lz_rewriter rewriter;
@@ -114,17 +114,15 @@ static lz_value **expand_in_place(expander *e, const lz_region *region, lz_value
     return copies_of(e, region->n_results, region->results);
 }
 
-static lz_region *expand_region(expander *e, const lz_region *region, const lz_type *arguments)
+static lz_region *expand_region(expander *e, const lz_region *region)
 {
     lz_builder *b = &e->rewriter.builder;
     lz_type *declared = LZ_NEW(&b->module->arena, lz_type, region->n_args);
     for (int i = 0; i < region->n_args; i++)
-        declared[i] = arguments ? arguments[i] : region->args[i].type;
+        declared[i] = region->args[i].type;
     lz_region *outer = lz_region_begin(b, region->n_args, declared);
-    lz_value **values = lz_new_values(b, region->n_args);
-    for (int i = 0; i < region->n_args; i++)
-        values[i] = &b->region->args[i];
-    return lz_region_end(b, outer, region->n_results, expand_in_place(e, region, values));
+    return lz_region_end(b, outer, region->n_results,
+                         expand_in_place(e, region, lz_arguments_of(b)));
 }
 
 /* State that the body passes on untouched, or that is empty, is not carried: the loop sees the
@@ -137,7 +135,7 @@ static lz_value **expand_while(expander *e, const lz_node *node, lz_value **in)
     lz_type *types = LZ_NEW(&b->module->arena, lz_type, node->n_in);
     lz_value **state = lz_new_values(b, node->n_in);
     for (int i = 0; i < node->n_in; i++)
-        if (body->results[i] != &body->args[i] && lz_count_of(in[i])) {
+        if (body->results[i] != &body->args[i] && (lz_is_aggregate(in[i]) || lz_count_of(in[i]))) {
             types[n] = in[i]->type;
             state[n] = in[i];
             carried[n++] = i;
@@ -186,14 +184,15 @@ static lz_value **expand_node(expander *e, const lz_node *node)
 
     lz_region **regions = LZ_NEW(&b->module->arena, lz_region *, node->n_regions);
     for (int i = 0; i < node->n_regions; i++)
-        regions[i] = expand_region(e, node->regions[i], NULL);
+        regions[i] = expand_region(e, node->regions[i]);
     lz_recipe recipe = lz_recipe_like(b, node, in);
     recipe.regions = regions;
     return lz_build_all(b, recipe);
 }
 
 lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
-                     const lz_function *function, const lz_type *arguments, const lz_traits *traits)
+                     const lz_function *function, const lz_type *arguments, const lz_traits *traits,
+                     const lz_type **result_types)
 {
     to->file = from->file;
     to->source = from->source;
@@ -203,10 +202,10 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
                   lz_arena_take(&to->arena, from->n_values, sizeof(lz_value *))};
     e.rewriter.traits = *traits;
     e.rewriter.builder.at = function->at;
-    for (int i = 0; i < function->body->n_args; i++)
-        if (lz_dtype_is(arguments[i].dtype, LZ_COMPLEX))
-            lz_throw_at(to, function->at, LZ_ERR_UNSUPPORTED,
-                        "cannot compile an argument of type %s",
-                        lz_type_describe(arguments[i]).text);
-    return expand_region(&e, function->body, arguments);
+    lz_builder *b = &e.rewriter.builder;
+    const lz_region *body = function->body;
+    lz_value **results = expand_in_place(&e, body, lz_function_begin(b, body, arguments));
+    lz_region *expanded = b->region;
+    *result_types = lz_function_end(b, body->n_results, results);
+    return expanded;
 }

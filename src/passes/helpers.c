@@ -1,5 +1,4 @@
 /* What many rules need. */
-#include "lower/element.h"
 #include "passes/rewrite.h"
 
 lz_ints lz_axis_range(lz_builder *b, int first, int n)
@@ -64,11 +63,34 @@ lz_value *lz_build_filled(lz_builder *b, lz_value *scalar, lz_ints shape)
     return lz_build_view(b, scalar, shape, (lz_ints){shape.n, lz_new_ints(b, shape.n)}, 0);
 }
 
+lz_value *lz_build_constant(lz_builder *b, lz_dense dense)
+{
+    return lz_build(b, (lz_recipe){.op = LZ_OP_CONSTANT, LZ_ATTRS({LZ_A_VALUE, .dense = &dense})});
+}
+
 lz_value *lz_build_empty(lz_builder *b, lz_type type)
 {
-    lz_dense nothing = {type, false, ""};
-    return lz_build(b,
-                    (lz_recipe){.op = LZ_OP_CONSTANT, LZ_ATTRS({LZ_A_VALUE, .dense = &nothing})});
+    return lz_build_constant(b, (lz_dense){type, false, ""});
+}
+
+lz_value *lz_build_widened(lz_builder *b, lz_value *x)
+{
+    lz_dtype dtype = x->type.dtype;
+    bool narrow = lz_dtype_is(dtype, LZ_FLOAT) && lz_dtypes[dtype].bits < 32;
+    return narrow ? lz_build_convert(b, x, LZ_F32) : x;
+}
+
+lz_value *lz_build_reverse(lz_builder *b, lz_value *x, lz_ints axes)
+{
+    return lz_build(
+        b, (lz_recipe){.op = LZ_OP_REVERSE, LZ_IN(x), LZ_ATTRS({LZ_A_DIMENSIONS, .ints = axes})});
+}
+
+lz_value *lz_build_flipped(lz_builder *b, lz_value *x)
+{
+    int rank = x->type.rank;
+    return lz_build_transpose(
+        b, x, lz_ints_join(b, lz_axis_range(b, 0, rank - 2), LZ_INTS(rank - 1, rank - 2)));
 }
 
 lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t *low,
@@ -80,62 +102,4 @@ lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t
                        LZ_IN(x, fill),
                        LZ_ATTRS({LZ_A_LOW, .ints = {n, low}}, {LZ_A_HIGH, .ints = {n, high}},
                                 {LZ_A_INTERIOR, .ints = {n, interior}})});
-}
-
-typedef struct mapping {
-    lz_builder *b;
-    lz_ints shape;
-    lz_hash_set pairs;
-} mapping;
-
-typedef struct pair {
-    const lz_value *scalar;
-    lz_value *tensor;
-} pair;
-
-static bool is_pair_for(const void *item, const void *scalar)
-{
-    return ((const pair *)item)->scalar == scalar;
-}
-
-static void add_pair(mapping *m, const lz_value *scalar, lz_value *tensor)
-{
-    lz_arena *arena = &m->b->module->arena;
-    lz_hash_add(&m->pairs, arena, lz_hash_mix(0, scalar->id),
-                LZ_COPY(arena, (&(pair){scalar, tensor}), 1));
-}
-
-/* What the region takes from outside is the same everywhere. */
-static lz_value *counterpart(mapping *m, lz_value *scalar)
-{
-    const pair *known = lz_hash_find(&m->pairs, lz_hash_mix(0, scalar->id), is_pair_for, scalar);
-    return known ? known->tensor : lz_build_filled(m->b, scalar, m->shape);
-}
-
-bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,
-                   lz_value *const *wanted, lz_value **results)
-{
-    LZ_EACH_NODE (node, region)
-        if (!(lz_is_elementwise(node->op) || node->op == LZ_OP_CONSTANT || lz_is_reshape(node)) ||
-            lz_count_of(node->out) != 1)
-            return false;
-
-    mapping m = {b, lz_shape_of(arguments[0]->type), {0}};
-    for (int i = 0; i < region->n_args; i++)
-        add_pair(&m, &region->args[i], arguments[i]);
-    LZ_EACH_NODE (node, region) {
-        lz_value *in[3];
-        for (int i = 0; i < node->n_in; i++)
-            in[i] = counterpart(&m, node->in[i]);
-        lz_recipe recipe = lz_recipe_like(b, node, in);
-        if (node->op == LZ_OP_CONSTANT) {
-            add_pair(&m, node->out, lz_build_filled(b, lz_build(b, recipe), m.shape));
-        } else {
-            recipe.types = (lz_type[]){lz_with_dtype(arguments[0]->type, node->out->type.dtype)};
-            add_pair(&m, node->out, node->op == LZ_OP_VIEW ? in[0] : lz_build(b, recipe));
-        }
-    }
-    for (int i = 0; i < n; i++)
-        results[i] = counterpart(&m, wanted[i]);
-    return true;
 }

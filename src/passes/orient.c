@@ -2,13 +2,6 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-static lz_value *flipped(lz_builder *b, lz_value *x)
-{
-    int rank = x->type.rank;
-    return lz_build_transpose(
-        b, x, lz_ints_join(b, lz_axis_range(b, 0, rank - 2), LZ_INTS(rank - 1, rank - 2)));
-}
-
 /* Whether the node is the only use of a product, and runs down its columns. */
 static bool reads_product_transposed(const lz_node *node, const int *uses)
 {
@@ -28,7 +21,8 @@ static void orient(lz_builder *b, lz_node *view)
     const lz_node *old = view->in[0]->node;
     b->at = old->at;
     lz_value *product =
-        flipped(b, lz_build_matrix_product(b, flipped(b, old->in[1]), flipped(b, old->in[0])));
+        lz_build_flipped(b, lz_build_matrix_product(b, lz_build_flipped(b, old->in[1]),
+                                                    lz_build_flipped(b, old->in[0])));
     lz_value *same = lz_build(b, lz_recipe_like(b, view, &product));
     if (lz_producer(same, LZ_OP_VIEW)) {
         view->in = same->node->in;

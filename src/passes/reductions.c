@@ -68,8 +68,7 @@ static lz_value *reduce_in_blocks(lz_builder *b, const lz_node *node, lz_value *
 {
     lz_op op = lz_combiner_of(node->regions[0]);
     lz_dtype dtype = x->type.dtype;
-    if (lz_dtype_is(dtype, LZ_FLOAT) && lz_dtypes[dtype].bits < 32)
-        x = lz_build_convert(b, x, LZ_F32);
+    x = lz_build_widened(b, x);
     int axis = (int)axes.at[0];
     int64_t size = x->type.dims[axis];
     int64_t length = block_length(size, lz_greatest(target / (lz_size_along(x, axes) / size), 1));
@@ -196,29 +195,36 @@ static int cumulative_axis(const lz_node *node)
 }
 
 /* If so, it does not matter how many elements of padding a window has. */
-static bool absorbs_itself(lz_builder *b, const lz_region *region, lz_value *init)
+static bool absorbs_itself(lz_builder *b, const lz_region *region, lz_value *const *inits)
 {
-    lz_value *twice;
-    return lz_dense_of(init) &&
-           lz_map_region(b, region, (lz_value *[]){init, init}, 1, region->results, &twice) &&
-           lz_dense_of(twice) &&
-           lz_dense_bits(lz_dense_of(twice), 0) == lz_dense_bits(lz_dense_of(init), 0);
+    int n = region->n_results;
+    lz_value **both = lz_new_values(b, 2 * n), **combined = lz_new_values(b, n);
+    for (int i = 0; i < 2 * n; i++)
+        both[i] = inits[i % n];
+    bool absorbs = lz_map_region(b, region, both, n, region->results, combined);
+    for (int i = 0; absorbs && i < n; i++) {
+        const lz_dense *before = lz_dense_of(inits[i]), *after = lz_dense_of(combined[i]);
+        absorbs = before && after && lz_dense_bits(before, 0) == lz_dense_bits(after, 0);
+    }
+    return absorbs;
 }
 
 bool lz_rule_reduce_window(lz_builder *b, const lz_node *node, lz_value **results)
 {
     lz_value **in = promoted_operands(b, node);
-    int axis = node->n_out == 1 ? cumulative_axis(node) : -1;
-    if (axis < 0 || !absorbs_itself(b, node->regions[0], in[1]))
+    int axis = cumulative_axis(node);
+    if (axis < 0 || !absorbs_itself(b, node->regions[0], in + node->n_out))
         return lz_give_all(
             results, node,
             reduce_windows(b, node, node->n_out, in, node->regions[0], node->out->type));
     bool reverse = lz_attr_or(node, LZ_A_PADDING, 2 * axis, 0) == 0;
-    return lz_give(results, lz_build(b, (lz_recipe){.op = LZ_OP_SCAN,
-                                                    LZ_IN(in[0], in[1]),
-                                                    LZ_ATTRS({LZ_A_DIMENSION, .integer = axis},
-                                                             {LZ_A_REVERSE, .integer = reverse}),
-                                                    LZ_REGIONS(node->regions[0])}));
+    return lz_give_all(results, node,
+                       lz_build_all(b, (lz_recipe){.op = LZ_OP_SCAN,
+                                                   .n_in = node->n_in,
+                                                   .in = in,
+                                                   LZ_ATTRS({LZ_A_DIMENSION, .integer = axis},
+                                                            {LZ_A_REVERSE, .integer = reverse}),
+                                                   LZ_REGIONS(node->regions[0])}));
 }
 
 /* select_and_scatter */

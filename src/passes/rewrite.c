@@ -4,6 +4,7 @@
 
 #include "lower/element.h"
 #include "lower/lower.h"
+#include "passes/aggregates.h"
 
 static lz_rule *const rules[LZ_OP_COUNT] = {
 #define LZ_RULE(op, rule) [LZ_OP_##op] = rule,
@@ -30,10 +31,9 @@ static bool is_primitive(lz_op op)
     }
 }
 
-static void require_plain_tensor(const lz_builder *b, const lz_node *node, lz_type type)
+static void require_static(const lz_builder *b, const lz_node *node, lz_type type)
 {
-    if (type.kind != LZ_TYPE_TENSOR || !lz_type_is_static(type) ||
-        lz_dtype_is(type.dtype, LZ_COMPLEX))
+    if (type.kind == LZ_TYPE_SCALAR || !lz_type_is_static(type))
         lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED,
                     "%s: cannot compile a value of type %s", lz_op_name(node->op),
                     lz_type_describe(type).text);
@@ -46,7 +46,7 @@ static bool drop_if_empty(lz_builder *b, const lz_node *node, lz_value **results
         (node->op == LZ_OP_CONSTANT && !lz_dense_of(node->out)->splat))
         return false;
     for (int i = 0; i < node->n_out; i++)
-        if (lz_count_of(&node->out[i]))
+        if (node->out[i].type.kind != LZ_TYPE_TENSOR || lz_count_of(&node->out[i]))
             return false;
     for (int i = 0; i < node->n_out; i++)
         results[i] = lz_build_empty(b, node->out[i].type);
@@ -77,8 +77,7 @@ static bool fold(lz_rewriter *r, const lz_node *node, lz_value **results)
     lz_arena_reset(r->scratch);
     lz_fold_elements(b->module, r->scratch, node->out, count, data);
     lz_dense dense = {node->out->type, memcmp(data, data + size, (count - 1) * size) == 0, data};
-    return lz_give(results, lz_build(b, (lz_recipe){.op = LZ_OP_CONSTANT,
-                                                    LZ_ATTRS({LZ_A_VALUE, .dense = &dense})}));
+    return lz_give(results, lz_build_constant(b, dense));
 }
 
 typedef struct placed_node {
@@ -128,11 +127,18 @@ static bool rewrite(lz_builder *b, lz_node *node, lz_value **results)
 {
     lz_rewriter *r = (lz_rewriter *)b;
     for (int i = 0; i < node->n_out; i++)
-        require_plain_tensor(b, node, node->out[i].type);
-    if (drop_if_empty(b, node, results) || (rules[node->op] && rules[node->op](b, node, results)))
+        require_static(b, node, node->out[i].type);
+    bool has_aggregates = lz_has_aggregates(node);
+    if (has_aggregates && lz_holds_parts(node))
+        return false;
+    if (drop_if_empty(b, node, results) || (has_aggregates && lz_take_apart(b, node, results)) ||
+        (rules[node->op] && rules[node->op](b, node, results)))
         return true;
     if (!is_primitive(node->op))
         lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED, "%s is not supported",
+                    lz_op_name(node->op));
+    if (has_aggregates)
+        lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED, "%s is not defined on complex numbers",
                     lz_op_name(node->op));
     return fold(r, node, results) || share(r, node, results);
 }

@@ -22,7 +22,7 @@ lz_rewriter lz_rewriter_for(lz_module *module, lz_arena *scratch);
    false to keep the node. The node's shapes are static, and some result is not empty. */
 typedef bool lz_rule(lz_builder *b, const lz_node *node, lz_value **results);
 
-#define LZ_RULE(op, rule) lz_rule rule;
+#define LZ_RULE(op, rule) lz_rule rule; /* NOLINT(readability-redundant-declaration) */
 #include "passes/rules.def"
 #undef LZ_RULE
 
@@ -63,7 +63,14 @@ bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *value
 
 /* A scalar, everywhere in that shape. */
 lz_value *lz_build_filled(lz_builder *b, lz_value *scalar, lz_ints shape);
+/* The elements must last as long as the module. */
+lz_value *lz_build_constant(lz_builder *b, lz_dense dense);
 lz_value *lz_build_empty(lz_builder *b, lz_type type);
+/* A float narrower than f32, as f32. */
+lz_value *lz_build_widened(lz_builder *b, lz_value *x);
+lz_value *lz_build_reverse(lz_builder *b, lz_value *x, lz_ints axes);
+/* With its last two axes exchanged. */
+lz_value *lz_build_flipped(lz_builder *b, lz_value *x);
 lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t *low,
                        const int64_t *high, const int64_t *interior);
 
@@ -74,5 +81,27 @@ lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
    its values. Fails, having built nothing, unless the region is elementwise. */
 bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,
                    lz_value *const *wanted, lz_value **results);
+
+/* Adds a region's code to the one being built, and returns its results. */
+lz_value **lz_inline_region(lz_builder *b, const lz_region *region, lz_value *const *arguments);
+/* Of the region being built. */
+lz_value **lz_arguments_of(lz_builder *b);
+
+/* A loop of a known number of trips. Its body is what is built between these two calls, and leaves
+   the next state in `state`. The second call returns the last state. */
+typedef struct lz_counted {
+    lz_value *trip, **state;
+    int n;
+    lz_value **initial;
+    lz_region *outer, *condition;
+} lz_counted;
+
+lz_counted lz_counted_begin(lz_builder *b, int64_t trips, int n, lz_value *const *state);
+lz_value **lz_counted_end(lz_builder *b, lz_counted loop);
+
+/* Reads or replaces one position of an axis, which the slice keeps with size 1. */
+lz_value *lz_build_slice_at(lz_builder *b, lz_value *x, int axis, lz_value *position);
+lz_value *lz_build_update_at(lz_builder *b, lz_value *x, int axis, lz_value *position,
+                             lz_value *slice);
 
 #endif

@@ -1,5 +1,5 @@
 /* Sorting finds positions, and then gathers each operand by them. */
-#include "passes/rewrite.h"
+#include "passes/aggregates.h"
 
 /* Along the last axis. */
 static lz_value *take(lz_builder *b, lz_value *x, lz_value *positions)
@@ -27,10 +27,21 @@ static lz_value *order_by(lz_builder *b, lz_value *keys, int64_t k, bool descend
                        LZ_ATTRS({LZ_A_K, .integer = k}, {LZ_A_DESCENDING, .integer = descending})});
 }
 
+/* By imaginary parts and then, stably, by real ones. */
+static lz_value *order_complex(lz_builder *b, lz_value *z, int64_t k, bool descending)
+{
+    lz_value *first =
+        order_by(b, lz_build_part(b, z, 1), z->type.dims[z->type.rank - 1], descending);
+    return take(b, first, order_by(b, take(b, lz_build_part(b, z, 0), first), k, descending));
+}
+
 /* Narrow keys widen, which keeps their order. */
 bool lz_rule_argsort(lz_builder *b, const lz_node *node, lz_value **results)
 {
     lz_dtype dtype = node->in[0]->type.dtype;
+    if (lz_is_complex(node->in[0]))
+        return lz_give(results, order_complex(b, node->in[0], lz_attr_int(node, LZ_A_K),
+                                              lz_attr_int(node, LZ_A_DESCENDING)));
     if (lz_dtypes[dtype].bits >= 32)
         return false;
     lz_value *keys =

@@ -73,3 +73,35 @@ bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
         "stablehlo.custom_call: there is no function named \"%s\" with %d operands and %d results",
         target, node->n_in, node->n_out);
 }
+
+/* The loop's state is the outputs so far, and then the carries. */
+bool lz_rule_chlo_scan(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    const lz_region *body = node->regions[0];
+    int axis = (int)lz_attr_int(node, LZ_A_DIMENSION);
+    int inputs = (int)lz_attr_ints(node, LZ_A_SEGMENTS).at[0];
+    int outputs = node->n_out - (node->n_in - inputs);
+    int64_t length = inputs    ? node->in[0]->type.dims[axis]
+                     : outputs ? node->out->type.dims[axis]
+                               : lz_attr_int(node, LZ_A_SCAN_SIZE);
+    for (int i = 0; i < node->n_out; i++)
+        results[i] =
+            i < outputs ? lz_build_int(b, node->out[i].type, 0) : node->in[inputs + i - outputs];
+    if (!length)
+        return true;
+
+    lz_counted loop = lz_counted_begin(b, length, node->n_out, results);
+    lz_value *place = loop.trip, **arguments = lz_new_values(b, node->n_in);
+    if (lz_attr_int(node, LZ_A_REVERSE))
+        place = lz_build_binary(b, LZ_OP_SUBTRACT, lz_build_int(b, place->type, length - 1), place);
+    for (int i = 0; i < node->n_in; i++)
+        arguments[i] = i < inputs
+                           ? lz_build_reshape(b, lz_build_slice_at(b, node->in[i], axis, place),
+                                              lz_shape_of(body->args[i].type))
+                           : loop.state[outputs + i - inputs];
+    lz_value **next = lz_inline_region(b, body, arguments);
+    for (int i = 0; i < node->n_out; i++)
+        loop.state[i] =
+            i < outputs ? lz_build_update_at(b, loop.state[i], axis, place, next[i]) : next[i];
+    return lz_give_all(results, node, lz_counted_end(b, loop));
+}

@@ -118,8 +118,7 @@ bool lz_rule_view(lz_builder *b, const lz_node *node, lz_value **results)
         return lz_give(results, x);
     if (dense && (dense->splat || lz_count_of(x) == 1)) {
         lz_dense splat = {node->out->type, true, dense->data};
-        return lz_give(results, lz_build(b, (lz_recipe){.op = LZ_OP_CONSTANT,
-                                                        LZ_ATTRS({LZ_A_VALUE, .dense = &splat})}));
+        return lz_give(results, lz_build_constant(b, splat));
     }
     return lz_producer(x, LZ_OP_VIEW) && merge_views(b, node, x->node, results);
 }

@@ -127,9 +127,13 @@ static void describe_call(const lz_planner *p, const lz_node *node, lz_step *ste
 {
     lz_arena *lasting = p->options.lasting;
     lz_type *types = LZ_NEW(lasting, lz_type, node->n_in + node->n_out);
-    for (int i = 0; i < node->n_in + node->n_out; i++)
+    for (int i = 0; i < node->n_in + node->n_out; i++) {
         types[i] = lz_type_copy(lasting, i < node->n_in ? node->in[i]->type
                                                         : node->out[i - node->n_in].type);
+        if (lz_attr_or(node, LZ_A_COMPLEX_BUFFERS, i, false))
+            types[i] = lz_tensor_type(types[i].dtype == LZ_F32 ? LZ_C64 : LZ_C128,
+                                      types[i].rank - 1, types[i].dims);
+    }
     const lz_target *target = lz_target_find(lz_attr_find(node, LZ_A_CALLEE)->string);
     const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
 

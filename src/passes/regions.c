@@ -1,0 +1,186 @@
+/* Building a finished region's code again somewhere else, and making loops. */
+#include "passes/rewrite.h"
+
+typedef struct mapping {
+    lz_builder *b;
+    lz_ints shape;
+    lz_hash_set pairs;
+} mapping;
+
+typedef struct pair {
+    const lz_value *old;
+    lz_value *new;
+} pair;
+
+static bool is_pair_for(const void *item, const void *old)
+{
+    return ((const pair *)item)->old == old;
+}
+
+static void add_pair(mapping *m, const lz_value *old, lz_value *new)
+{
+    lz_arena *arena = &m->b->module->arena;
+    uint64_t hash = lz_hash_mix(0, old->id);
+    pair *known = lz_hash_find(&m->pairs, hash, is_pair_for, old);
+    if (known) /* nodes may share a region, which is then copied for each */
+        known->new = new;
+    else
+        lz_hash_add(&m->pairs, arena, hash, LZ_COPY(arena, (&(pair){old, new}), 1));
+}
+
+/* What a region takes from outside stays as it is, or if it is mapped, is the same everywhere. */
+static lz_value *counterpart(mapping *m, lz_value *old)
+{
+    const pair *known = lz_hash_find(&m->pairs, lz_hash_mix(0, old->id), is_pair_for, old);
+    return known ? known->new : m->shape.n ? lz_build_filled(m->b, old, m->shape) : old;
+}
+
+bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,
+                   lz_value *const *wanted, lz_value **results)
+{
+    LZ_EACH_NODE (node, region)
+        if (!(lz_op_has(node->op, LZ_ELEMENTWISE) || node->op == LZ_OP_CONSTANT ||
+              lz_is_reshape(node)) ||
+            lz_count_of(node->out) != 1)
+            return false;
+
+    mapping m = {b, lz_shape_of(arguments[0]->type), {0}};
+    for (int i = 0; i < region->n_args; i++)
+        add_pair(&m, &region->args[i], arguments[i]);
+    LZ_EACH_NODE (node, region) {
+        lz_value *in[3];
+        for (int i = 0; i < node->n_in; i++)
+            in[i] = counterpart(&m, node->in[i]);
+        lz_recipe recipe = lz_recipe_like(b, node, in);
+        if (node->op == LZ_OP_CONSTANT) {
+            add_pair(&m, node->out, lz_build_filled(b, lz_build(b, recipe), m.shape));
+        } else {
+            recipe.types = (lz_type[]){lz_with_dtype(arguments[0]->type, node->out->type.dtype)};
+            add_pair(&m, node->out, node->op == LZ_OP_VIEW ? in[0] : lz_build(b, recipe));
+        }
+    }
+    for (int i = 0; i < n; i++)
+        results[i] = counterpart(&m, wanted[i]);
+    return true;
+}
+
+lz_value **lz_arguments_of(lz_builder *b)
+{
+    lz_value **arguments = lz_new_values(b, b->region->n_args);
+    for (int i = 0; i < b->region->n_args; i++)
+        arguments[i] = &b->region->args[i];
+    return arguments;
+}
+
+static lz_value **counterparts(mapping *m, int n, lz_value *const *old)
+{
+    lz_value **new = lz_new_values(m->b, n);
+    for (int i = 0; i < n; i++)
+        new[i] = counterpart(m, old[i]);
+    return new;
+}
+
+static lz_value **copy_code(mapping *m, const lz_region *region, lz_value *const *arguments);
+
+static lz_region *copy_region(mapping *m, const lz_region *region)
+{
+    lz_type *types = LZ_NEW(&m->b->module->arena, lz_type, region->n_args);
+    for (int i = 0; i < region->n_args; i++)
+        types[i] = region->args[i].type;
+    lz_region *outer = lz_region_begin(m->b, region->n_args, types);
+    return lz_region_end(m->b, outer, region->n_results,
+                         copy_code(m, region, lz_arguments_of(m->b)));
+}
+
+static lz_value **copy_code(mapping *m, const lz_region *region, lz_value *const *arguments)
+{
+    lz_builder *b = m->b;
+    lz_location outer = b->at;
+    for (int i = 0; i < region->n_args; i++)
+        add_pair(m, &region->args[i], arguments[i]);
+    LZ_EACH_NODE (node, region) {
+        b->at = node->at;
+        lz_region **regions = LZ_NEW(&b->module->arena, lz_region *, node->n_regions);
+        for (int i = 0; i < node->n_regions; i++)
+            regions[i] = copy_region(m, node->regions[i]);
+        lz_recipe recipe = lz_recipe_like(b, node, counterparts(m, node->n_in, node->in));
+        recipe.regions = regions;
+        lz_value **results = lz_build_all(b, recipe);
+        for (int i = 0; i < node->n_out; i++)
+            add_pair(m, &node->out[i], results[i]);
+    }
+    b->at = outer;
+    return counterparts(m, region->n_results, region->results);
+}
+
+lz_value **lz_inline_region(lz_builder *b, const lz_region *region, lz_value *const *arguments)
+{
+    return copy_code(&(mapping){.b = b}, region, arguments);
+}
+
+/* Counted loops. The count is the first value of the state. */
+
+lz_counted lz_counted_begin(lz_builder *b, int64_t trips, int n, lz_value *const *state)
+{
+    lz_counted loop = {.n = n, .initial = lz_new_values(b, n + 1)};
+    lz_type *types = LZ_NEW(&b->module->arena, lz_type, n + 1);
+    types[0] = lz_tensor_type(trips > INT32_MAX ? LZ_I64 : LZ_I32, 0, NULL);
+    for (int i = 0; i <= n; i++) {
+        loop.initial[i] = i ? state[i - 1] : lz_build_int(b, types[0], 0);
+        types[i] = loop.initial[i]->type;
+    }
+    loop.outer = lz_region_begin(b, n + 1, types);
+    lz_value *more =
+        lz_build_compare(b, LZ_CMP_LT, b->region->args, lz_build_int(b, types[0], trips));
+    loop.condition = lz_region_end(b, loop.outer, 1, &more);
+    lz_region_begin(b, n + 1, types);
+    loop.trip = b->region->args;
+    loop.state = lz_arguments_of(b) + 1;
+    return loop;
+}
+
+lz_value **lz_counted_end(lz_builder *b, lz_counted loop)
+{
+    lz_value **next = loop.state - 1;
+    next[0] = lz_build_binary(b, LZ_OP_ADD, loop.trip, lz_build_int(b, loop.trip->type, 1));
+    lz_region *body = lz_region_end(b, loop.outer, loop.n + 1, next);
+    return 1 + lz_build_all(b, (lz_recipe){.op = LZ_OP_WHILE,
+                                           .n_in = loop.n + 1,
+                                           .in = loop.initial,
+                                           LZ_REGIONS(loop.condition, body)});
+}
+
+/* The operands of a dynamic slice or update: `first` that are left to the caller, then the start.
+ */
+static lz_value **starting_at(lz_builder *b, int first, int rank, int axis, lz_value *position)
+{
+    lz_value **in = lz_new_values(b, first + rank);
+    for (int i = 0; i < rank; i++)
+        in[first + i] = i == axis ? position : lz_build_int(b, position->type, 0);
+    return in;
+}
+
+lz_value *lz_build_slice_at(lz_builder *b, lz_value *x, int axis, lz_value *position)
+{
+    int rank = x->type.rank;
+    lz_value **in = starting_at(b, 1, rank, axis, position);
+    in[0] = x;
+    int64_t *sizes = LZ_COPY(&b->module->arena, x->type.dims, rank);
+    sizes[axis] = 1;
+    return lz_build(b, (lz_recipe){.op = LZ_OP_DYNAMIC_SLICE,
+                                   .n_in = 1 + rank,
+                                   .in = in,
+                                   LZ_ATTRS({LZ_A_SLICE_SIZES, .ints = {rank, sizes}})});
+}
+
+lz_value *lz_build_update_at(lz_builder *b, lz_value *x, int axis, lz_value *position,
+                             lz_value *slice)
+{
+    int rank = x->type.rank;
+    lz_value **in = starting_at(b, 2, rank, axis, position);
+    int64_t *sizes = LZ_COPY(&b->module->arena, x->type.dims, rank);
+    sizes[axis] = 1;
+    in[0] = x;
+    in[1] = lz_build_reshape(b, slice, (lz_ints){rank, sizes});
+    return lz_build(b, (lz_recipe){.op = LZ_OP_DYNAMIC_UPDATE_SLICE, .n_in = 2 + rank, .in = in});
+}
