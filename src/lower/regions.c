@@ -58,11 +58,13 @@ lz_kop lz_totals_op(const lz_node *node)
 }
 
 /* A total is kept as wide as its lane, and narrowed only when it is read. A running sum cannot be
-   taken in blocks, so it is kept in f64, where it does not stall. */
+   taken in blocks, so a long one is kept in f64, where it does not stall. */
 static lz_expr *as_total(lz_lowering *l, const lz_node *node, lz_expr *x)
 {
-    bool widens =
-        node->op == LZ_OP_SCAN && lz_lane_of(x) == LZ_LANE_F32 && lz_totals_op(node) == LZ_K_ADD;
+    enum { LONGEST_IN_F32 = 16 };
+    bool widens = node->op == LZ_OP_SCAN && lz_lane_of(x) == LZ_LANE_F32 &&
+                  lz_totals_op(node) == LZ_K_ADD &&
+                  node->out->type.dims[lz_attr_int(node, LZ_A_DIMENSION)] > LONGEST_IN_F32;
     return widens ? lz_kcast(&l->k, LZ_K_CONVERT, LZ_LANE_F64, x) : x;
 }
 
