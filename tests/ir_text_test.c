@@ -114,7 +114,7 @@ TEST(spellings_of_one_program_are_the_same)
         plain,
         "\xef\xbb\xbf// A comment.\r\nfunc.func public @\"m\\61in\"(%a-b: tensor<2 x 3 x f32>)\r\n"
         "\t-> (tensor<3x2xf32>) {\r\n%007 = stablehlo.transpose %a-b#0,dims=[1,0]:"
-        "(tensor<2x3xf32>)->tensor<3x2xf32> // more\r\nfunc.return %007:tensor<3x2xf32>}",
+        "(tensor<2x3xf32>)->tensor<3x2xf32> // more\rfunc.return %007:tensor<3x2xf32>}",
 
         "#here = loc(\"a)b.py\":1:2)\n#axes = array<i64: 1, 0>\n!in = tensor<2x3xf32>\n"
         "module @m attributes {a.b = {c = [1, \"}\"]}} {\n"

@@ -17,16 +17,21 @@ bool folder_has(const char *folder, const char *name)
     return access(folder_path(folder, name).text, F_OK) == 0;
 }
 
-json_t *folder_read_json(const char *folder, const char *name)
+FILE *open_text(const char *path)
 {
-    file_path path = folder_path(folder, name);
-    FILE *file = fopen(path.text, "rb");
+    FILE *file = fopen(path, "rb");
     if (!file)
-        err(1, "cannot open %s", path.text);
+        err(1, "cannot open %s", path);
     char start[3];
     if (fread(start, 1, 3, file) != 3 || memcmp(start, "\xef\xbb\xbf", 3) != 0)
         rewind(file); /* there was no byte order mark to skip */
+    return file;
+}
 
+json_t *folder_read_json(const char *folder, const char *name)
+{
+    file_path path = folder_path(folder, name);
+    FILE *file = open_text(path.text);
     json_error_t error;
     json_t *root = json_loadf(file, 0, &error);
     fclose(file);

@@ -13,6 +13,8 @@ typedef struct file_path {
 
 file_path folder_path(const char *folder, const char *name);
 bool folder_has(const char *folder, const char *name);
+/* Past its byte order mark, if it has one. */
+FILE *open_text(const char *path);
 /* The caller owns the result, which is an object. */
 json_t *folder_read_json(const char *folder, const char *name);
 

@@ -30,7 +30,18 @@ static int64_t size_setting(const source *s, const char *key, int64_t fallback)
 
 static bool flag_setting(const source *s, const char *key, bool fallback)
 {
-    return setting(s, key) ? json_is_true(setting(s, key)) : fallback;
+    json_t *value = setting(s, key);
+    if (value && !json_is_boolean(value))
+        errx(1, "%s: %s must be true or false", s->config_path.text, key);
+    return value ? json_is_true(value) : fallback;
+}
+
+static double number_setting(const source *s, const char *key, double fallback)
+{
+    json_t *value = setting(s, key);
+    if (value && !json_is_number(value))
+        errx(1, "%s: %s must be a number", s->config_path.text, key);
+    return value ? json_number_value(value) : fallback;
 }
 
 static void choose_activation(const source *s, model *m)
@@ -56,14 +67,14 @@ static model read_config(const source *s)
     const char *type = json_string_value(setting(s, "model_type")) ?: "gpt2";
     if (strcmp(type, "gpt2") != 0)
         errx(1, "%s: the model's type is \"%s\", not \"gpt2\"", s->config_path.text, type);
-    json_t *end = setting(s, "eos_token_id"), *epsilon = setting(s, "layer_norm_epsilon");
+    json_t *end = setting(s, "eos_token_id");
     model m = {.vocabulary_size = size_setting(s, "vocab_size", 50257),
                .context_size = size_setting(s, "n_positions", 1024),
                .width = size_setting(s, "n_embd", 768),
                .n_heads = size_setting(s, "n_head", 12),
                .n_blocks = size_setting(s, "n_layer", 12),
                .end_token = json_is_integer(end) ? json_integer_value(end) : -1,
-               .epsilon = json_is_number(epsilon) ? json_number_value(epsilon) : 1e-5};
+               .epsilon = number_setting(s, "layer_norm_epsilon", 1e-5)};
     if (m.width % m.n_heads)
         errx(1, "%s: n_embd must be a multiple of n_head", s->config_path.text);
     choose_activation(s, &m);

@@ -40,40 +40,52 @@ static void assign_characters(tokenizer *t)
     }
 }
 
-static void add_merge(tokenizer *t, const char *pair)
+/* Merges that do not go with the vocabulary would give other tokens, and no sign of it. */
+static void add_merge(tokenizer *t, const char *path, const char *pair)
 {
-    if (!pair || json_object_set_new(t->ranks, pair, json_integer(json_object_size(t->ranks))))
-        errx(1, "merge %zu of the tokenizer is not a pair of strings", json_object_size(t->ranks));
+    char left[1024], right[1024], key[2048], merged[2048], extra;
+    size_t rank = json_object_size(t->ranks);
+    if (!pair || sscanf(pair, "%1023s %1023s %c", left, right, &extra) != 2)
+        errx(1, "%s: merge %zu is not a pair of tokens", path, rank + 1);
+    snprintf(key, sizeof key, "%s %s", left, right);
+    snprintf(merged, sizeof merged, "%s%s", left, right);
+    if (!json_object_get(t->ids, left) || !json_object_get(t->ids, right) ||
+        !json_object_get(t->ids, merged))
+        errx(1, "%s: merge %zu, \"%s\", has or makes a token that is not in the vocabulary", path,
+             rank + 1, key);
+    if (json_object_set_new(t->ranks, key, json_integer((json_int_t)rank)))
+        errx(1, "out of memory");
 }
 
-static void read_merges_file(tokenizer *t, const char *path)
+static void read_merges_file(tokenizer *t, const char *folder)
 {
-    FILE *file = fopen(path, "r");
-    if (!file)
-        err(1, "cannot open %s", path);
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, file) > 0) {
-        line[strcspn(line, "\r\n")] = 0;
-        if (*line && !strstr(line, "#version: "))
-            add_merge(t, line);
-    }
-    free(line);
+    file_path path = folder_path(folder, "merges.txt");
+    FILE *file = open_text(path.text);
+    char *text = NULL, *rest = NULL;
+    if (getdelim(&text, &(size_t){0}, 0, file) > 0)
+        rest = text;
+    for (char *line; (line = strsep(&rest, "\r\n"));)
+        if (line[strspn(line, " \t")] && !strstr(line, "#version: "))
+            add_merge(t, path.text, line);
+    if (!json_object_size(t->ranks))
+        errx(1, "%s has no merges", path.text);
+    free(text);
     fclose(file);
 }
 
 /* A merge there is "LEFT RIGHT" or ["LEFT", "RIGHT"]. */
 static void read_combined_file(tokenizer *t, const char *folder)
 {
+    file_path path = folder_path(folder, "tokenizer.json");
     json_t *root = folder_read_json(folder, "tokenizer.json"), *merges, *merge;
     if (json_unpack(root, "{s:{s:O, s:o}}", "model", "vocab", &t->ids, "merges", &merges))
-        errx(1, "%s has no vocabulary and merges", folder_path(folder, "tokenizer.json").text);
+        errx(1, "%s has no vocabulary and merges", path.text);
     for (size_t i = 0; (merge = json_array_get(merges, i)); i++) {
         const char *left, *right;
         json_t *joined = json_unpack(merge, "[ss]", &left, &right)
                              ? json_incref(merge)
                              : json_sprintf("%s %s", left, right);
-        add_merge(t, json_string_value(joined));
+        add_merge(t, path.text, json_string_value(joined));
         json_decref(joined);
     }
     json_decref(root);
@@ -86,7 +98,7 @@ static void index_pieces(tokenizer *t, int64_t vocabulary_size)
         json_t *value = json_object_iter_value(at);
         json_int_t id = json_is_integer(value) ? json_integer_value(value) : -1;
         if (id < 0 || id >= vocabulary_size)
-            errx(1, "the id of the token \"%s\" is not one of the model's %lld",
+            errx(1, "the id of the token \"%s\" is not an integer below the model's %lld",
                  json_object_iter_key(at), (long long)vocabulary_size);
         t->pieces[id] = json_object_iter_key(at);
     }
@@ -100,7 +112,7 @@ tokenizer *tokenizer_load(const char *folder, int64_t vocabulary_size)
         read_combined_file(t, folder);
     } else {
         t->ids = folder_read_json(folder, "vocab.json");
-        read_merges_file(t, folder_path(folder, "merges.txt").text);
+        read_merges_file(t, folder);
     }
     index_pieces(t, vocabulary_size);
     assign_characters(t);

@@ -61,7 +61,7 @@ void lz_skip_lines(lz_scanner *s)
         } else if (*at == '/') {
             if (at[1] != '/')
                 break;
-            at = strchrnul(at, '\n') - 1;
+            at += strcspn(at, "\r\n") - 1;
         }
     }
     s->at = at;

@@ -106,11 +106,13 @@ def test_timings_go_to_standard_error(gpt2, tiny):
     assert "recording and compiling: " in timings
 
 
-def test_the_tokenizer_may_be_one_file_or_have_windows_line_ends(gpt2, tiny, tmp_path):
+def test_the_tokenizer_may_be_one_file_or_have_other_line_ends(gpt2, tiny, tmp_path):
     folder = shutil.copytree(tiny, tmp_path / "copy")
     want = ids(gpt2, tiny, TEXTS[0], 0)
     for name in ("merges.txt", "vocab.json"):
         (folder / name).write_bytes(b"\xef\xbb\xbf" + (tiny / name).read_bytes().replace(b"\n", b"\r\n"))
+    assert ids(gpt2, folder, TEXTS[0], 0) == want
+    (folder / "merges.txt").write_bytes((tiny / "merges.txt").read_bytes().replace(b"\n", b"  \r"))
     assert ids(gpt2, folder, TEXTS[0], 0) == want
     AutoTokenizer.from_pretrained(tiny).backend_tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "vocab.json").unlink()
@@ -145,6 +147,11 @@ def test_bad_requests_are_explained(gpt2, tiny, prompt, tokens, status, message)
         ("model.safetensors", None, "model.safetensors"),
         ("model.safetensors", "version https://git-lfs", "model.safetensors"),
         ("merges.txt", None, "merges.txt: No such file"),
+        ("merges.txt", "", "merges.txt has no merges"),
+        ("merges.txt", "a b c", "merge 1 is not a pair of tokens"),
+        ("merges.txt", "q z", 'merge 1, "q z", has or makes a token that is not in the vocabulary'),
+        ("config.json", {"scale_attn_weights": "true"}, "scale_attn_weights must be true or false"),
+        ("config.json", {"layer_norm_epsilon": "0.1"}, "layer_norm_epsilon must be a number"),
         ("vocab.json", {"zebra": 400}, 'the id of the token "zebra"'),
     ],
 )
