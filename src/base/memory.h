@@ -60,6 +60,9 @@ static inline void *lz_arena_copy(lz_arena *arena, const void *items, size_t cou
         int n, capacity;                                                                           \
     }
 
+#define LZ_EACH(item, list)                                                                        \
+    for (__typeof__(&*(list).at) item = (list).at; item != (list).at + (list).n; item++)
+
 void *lz_list_grow(lz_arena *arena, const void *items, int *capacity, size_t size);
 
 /* The item is evaluated first, so computing it may itself push to the list. */

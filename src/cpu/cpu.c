@@ -21,8 +21,8 @@ typedef struct loaded_kernel {
     const lz_kernel *portable; /* NULL if it is native */
 } loaded_kernel;
 
-/* A step's workspace holds its kernel's parameters, a frame for each thread, and then whatever its
-   routine needs. */
+/* A step's workspace holds its kernel's parameters, room for each thread's own version of those, a
+   frame for each thread, and then whatever its routine needs. */
 struct lz_code {
     const lz_slot *slots;
     loaded_kernel *kernels;
@@ -97,6 +97,9 @@ static int64_t routine_bytes(lz_steps steps)
         switch (step->kind) {
         case LZ_STEP_GEMM: most = lz_greatest(most, lz_gemm_workspace(step->gemm)); break;
         case LZ_STEP_CONV: most = lz_greatest(most, lz_conv_workspace(step->conv)); break;
+        case LZ_STEP_ATTENTION:
+            most = lz_greatest(most, lz_attention_workspace(step->attention));
+            break;
         case LZ_STEP_ORDERING:
             most = lz_greatest(most, lz_ordering_workspace(step->ordering));
             break;
@@ -109,9 +112,14 @@ static int64_t routine_bytes(lz_steps steps)
     return most;
 }
 
+static int64_t frames_offset(const lz_code *code)
+{
+    return (1 + code->threads) * code->parameter_bytes;
+}
+
 static int64_t routine_offset(const lz_code *code)
 {
-    return code->parameter_bytes + code->threads * code->frame_bytes;
+    return frames_offset(code) + code->threads * code->frame_bytes;
 }
 
 static lz_loaded load(const lz_plan *plan, lz_load_options options)
@@ -205,6 +213,42 @@ static void run_contraction(const lz_step *step, launch *l, void *const *address
         run_kernel(l);
 }
 
+typedef struct weighing {
+    const launch *launch;
+    const lz_step *step;
+} weighing;
+
+/* The kernel addresses whole matrices, so it is told where they would begin. */
+static void weigh_rows(void *context, int64_t begin, int64_t end, void *scores, void *weights,
+                       int worker)
+{
+    const weighing *w = context;
+    const lz_step *step = w->step;
+    const lz_gemm *gemm = &step->attention->scores;
+    int64_t above = begin * gemm->n * lz_dtypes[gemm->dtype].bytes;
+    launch l = *w->launch;
+    l.parameters = (void **)((char *)l.parameters + (1 + worker) * l.code->parameter_bytes);
+    for (int i = 0; i < step->parameters.n; i++) {
+        int slot = step->parameters.at[i];
+        l.parameters[i] = slot == step->operands.at[4]   ? (char *)scores - above
+                          : slot == step->operands.at[5] ? (char *)weights - above
+                                                         : w->launch->parameters[i];
+    }
+    run_box(&l, &(lz_box){{{begin, end}}}, worker);
+}
+
+static void run_attention(const lz_step *step, launch *l, void *const *addresses, void *workspace)
+{
+    const int *slots = step->operands.at;
+    lz_attention_operands operands = {(char *)addresses[slots[0]] + step->offsets[0],
+                                      (char *)addresses[slots[1]] + step->offsets[1],
+                                      (char *)addresses[slots[2]] + step->offsets[2],
+                                      step->operands.n > 6 ? addresses[slots[6]] : NULL,
+                                      addresses[slots[3]]};
+    lz_attention_run(step->attention, operands, workspace,
+                     (lz_weigher){weigh_rows, &(weighing){l, step}});
+}
+
 typedef struct comparison {
     const launch *launch;
     int64_t query[3]; /* as lz_lower_node describes it */
@@ -248,7 +292,7 @@ static void copy_chunk(void *context, int64_t index, int worker)
 static void run(const lz_code *code, const lz_step *step, void *const *addresses, void *workspace)
 {
     launch l = {code, step->kernel == LZ_NO_KERNEL ? NULL : &code->kernels[step->kernel], 0,
-                workspace, (char *)workspace + code->parameter_bytes};
+                workspace, (char *)workspace + frames_offset(code)};
     for (int i = 0; i < step->parameters.n; i++)
         l.parameters[i] = addresses[step->parameters.at[i]];
     void *rest = (char *)workspace + routine_offset(code);
@@ -257,6 +301,7 @@ static void run(const lz_code *code, const lz_step *step, void *const *addresses
     case LZ_STEP_KERNEL: run_kernel(&l); break;
     case LZ_STEP_GEMM:
     case LZ_STEP_CONV: run_contraction(step, &l, addresses, rest); break;
+    case LZ_STEP_ATTENTION: run_attention(step, &l, addresses, rest); break;
     case LZ_STEP_MERGE_SORT: run_merge_sort(step, &l, addresses, rest); break;
     case LZ_STEP_ORDERING:
         lz_ordering_run(step->ordering, addresses[operands[0]], addresses[operands[1]], rest);

@@ -205,11 +205,15 @@ static void mark_operands(const lz_part *part, uint8_t *flags)
     }
 }
 
-lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, bool tiled, int threads)
+lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, lz_tiling tiled, int threads)
 {
     lz_schedule s = {.flags = LZ_NEW(arena, uint8_t, part->n_instrs)};
-    find_grid(part, &s, tiled ? 2 : LZ_GRID_AXES);
-    if (tiled) { /* a routine's tiles are aligned only in their columns */
+    find_grid(part, &s, tiled == LZ_TILED_ROWS ? 1 : tiled ? 2 : LZ_GRID_AXES);
+    if (tiled == LZ_TILED_ROWS) {
+        int rows = s.grid_loops[0];
+        s.work = (double)s.grid.extent[0] *
+                 choose_vector_loops(part, s.flags, rows + 1, part->instrs[rows].in[0]);
+    } else if (tiled) { /* a routine's tiles are aligned only in their columns */
         s.work = (double)s.grid.extent[0] * vectorize(part, s.flags, s.grid_loops[1]);
     } else {
         s.work = choose_vector_loops(part, s.flags, 1, part->n_instrs);

@@ -40,7 +40,7 @@ typedef struct lz_schedule {
     double work; /* about how many instructions it takes */
 } lz_schedule;
 
-lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, bool tiled, int threads);
+lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, lz_tiling tiled, int threads);
 
 /* Which axis of the grid the loop is, or -1. */
 int lz_grid_axis(const lz_schedule *schedule, int loop);

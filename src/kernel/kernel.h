@@ -85,13 +85,19 @@ typedef struct lz_part {
     const lz_term *terms;
 } lz_part;
 
+/* A routine may run a tiled kernel a piece at a time. It has one part, which begins with these
+   loops even if one has a single trip. */
+typedef enum lz_tiling {
+    LZ_UNTILED,
+    LZ_TILED_ROWS,   /* over a matrix's rows */
+    LZ_TILED_MATRIX, /* over its rows, and then its columns */
+} lz_tiling;
+
 typedef struct lz_kernel {
     int n_parameters, n_parts;
     const lz_part *parts;
     int64_t scratch_bytes;
-    /* Its one part begins with loops over a matrix's rows and columns, even if either has one trip,
-       and a routine may run it a tile at a time. */
-    bool tiled;
+    lz_tiling tiled;
 } lz_kernel;
 
 /* The bits of the value that a REDUCTION's op leaves any other unchanged with. */

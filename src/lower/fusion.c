@@ -134,27 +134,29 @@ static void build_row(void *context, const lz_index *row)
 static void build_tiled(fusing *f)
 {
     lz_kernel_builder *k = &f->l.k;
-    const int64_t trips[] = {f->fusion->rows / f->fusion->columns, f->fusion->columns};
+    int n = f->fusion->tiling == LZ_TILED_MATRIX ? 2 : 1;
+    const int64_t trips[] = {f->fusion->rows / (n == 2 ? f->fusion->columns : 1),
+                             f->fusion->columns};
     const lz_index *index = lz_index_constant(k, 0);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < n; i++) {
         lz_expr *loop = lz_loop_open(k, LZ_LOOP_PARALLEL, trips[i], (lz_carried){0});
         loop->block->fixed = true;
         index = lz_index_add(k, lz_index_of(k, loop, 0, trips[i] - 1), index, trips[i]);
     }
     build_row(f, index);
-    lz_loop_close(k, (lz_carried){0});
-    lz_loop_close(k, (lz_carried){0});
+    for (int i = 0; i < n; i++)
+        lz_loop_close(k, (lz_carried){0});
 }
 
 lz_lowered lz_lower_fusion(lz_lowering_context context, const lz_fusion *fusion)
 {
     fusing f = {.fusion = fusion};
     lz_lowering_begin(&f.l, context);
-    if (fusion->columns) {
+    if (fusion->tiling) {
         build_tiled(&f);
         lz_lowered lowered = lz_lowering_finish(&f.l);
-        lowered.kernel->tiled = true;
-        if (!f.l.k.thwarted && !lowered.kernel->scratch_bytes)
+        lowered.kernel->tiled = fusion->tiling;
+        if (fusion->tiling == LZ_TILED_ROWS || (!f.l.k.thwarted && !lowered.kernel->scratch_bytes))
             return lowered;
         lz_lowering_begin(&f.l, context);
     }

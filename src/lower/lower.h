@@ -53,7 +53,8 @@ typedef struct lz_fusion {
     int n_stages;
     const lz_stage *stages;
     int64_t rows;
-    int64_t columns; /* if not 0, each row is one element, and a tiled kernel is wanted */
+    lz_tiling tiling; /* a matrix is tiled only if that costs nothing */
+    int64_t columns;  /* of a tiled matrix, each of whose elements is a row of the fusion */
 } lz_fusion;
 
 lz_lowered lz_lower_fusion(lz_lowering_context context, const lz_fusion *fusion);

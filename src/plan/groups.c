@@ -134,8 +134,11 @@ static void note_use(lz_planner *p, lz_sequence *sequence, lz_group *group, lz_v
     lz_facts *f = lz_facts_of(p, value);
     if (!f->sequence) /* a constant */
         return;
-    if (group != f->producer)
+    if (group != f->producer) {
         p->homes[value->id] = LZ_HOME_BUFFER;
+        f->widely_read |= !group || (f->sole_reader && f->sole_reader != group);
+        f->sole_reader = group;
+    }
     bool captured = sequence != f->sequence;
     for (; sequence != f->sequence; sequence = group->sequence)
         group = sequence->parent;
@@ -353,8 +356,11 @@ static void form_sequence(lz_planner *p, lz_sequence *sequence)
         note_use(p, sequence, NULL, result);
         p->homes[result->id] = LZ_HOME_BUFFER;
     }
-    for (int i = 0; i < sequence->groups.n; i++)
-        assign_passes(p, sequence->groups.at[i]);
+    if (!p->options.unfused && !p->options.traits->filling_threads)
+        LZ_EACH (group, sequence->groups)
+            lz_find_attention(p, *group);
+    LZ_EACH (group, sequence->groups)
+        assign_passes(p, *group);
 }
 
 lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body)

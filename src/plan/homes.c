@@ -17,6 +17,7 @@ enum {
     MOST_SHARED_WORK = 12,
     MOST_REUSED_WORK = 1,   /* of one that is computed many times */
     MOST_INLINED_PARTS = 8, /* of a concatenate */
+    LANE_BY_LANE_WORK = 4,
     FEW_BYTES = 1024,
 };
 
@@ -136,6 +137,7 @@ static void note_operands(lz_planner *p, const lz_node *node, const lz_region *r
     }
     for (int i = lz_updated_count(p, node); i < node->n_in; i++) {
         bool captured = lz_facts_of(p, node->in[i])->region != region;
+        lz_facts_of(p, node->in[i])->user = node;
         note_use(p, node->in[i], anchor, captured || repeats_operand(node, i));
     }
 }
@@ -177,11 +179,19 @@ static void note_uses(lz_planner *p, const lz_region *region)
 
 /* Forward: costs */
 
+static bool skips_elements(const lz_node *view)
+{
+    lz_ints strides = lz_attr_ints(view, LZ_A_STRIDES);
+    return strides.n && view->out->type.dims[strides.n - 1] > 1 && strides.at[strides.n - 1] > 1;
+}
+
 static int own_work(const lz_node *node)
 {
     if (lz_is_elementwise(node->op))
         return lz_elementwise_cost(node);
-    if (node->op == LZ_OP_VIEW || node->op == LZ_OP_CONSTANT || node->op == LZ_OP_DYNAMIC_SLICE)
+    if (node->op == LZ_OP_VIEW)
+        return skips_elements(node) ? LANE_BY_LANE_WORK : 0;
+    if (node->op == LZ_OP_CONSTANT || node->op == LZ_OP_DYNAMIC_SLICE)
         return 0;
     if (node->op == LZ_OP_REDUCE)
         return (int)lz_reduced_count(node) *

@@ -25,8 +25,9 @@ static void print_slots(lz_text *out, const lz_plan *plan, lz_slots slots)
 
 static void print_steps(lz_text *out, const lz_plan *plan, lz_steps steps, int depth)
 {
-    static const char *const names[] = {"",           "copy", "gemm",   "convolution", "ordering",
-                                        "merge sort", "call", "expect", "case",        "while"};
+    static const char *const names[] = {"",         "copy",       "gemm",      "convolution",
+                                        "ordering", "merge sort", "attention", "call",
+                                        "expect",   "case",       "while"};
     for (const lz_step *step = steps.at; step < steps.at + steps.n; step++) {
         lz_text_format(out, "%*s%s", 2 * depth, "", names[step->kind]);
         if (step->kind == LZ_STEP_GEMM)

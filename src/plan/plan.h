@@ -38,6 +38,9 @@ typedef enum lz_step_kind {
     LZ_STEP_CONV,       /* input, filter, output; likewise */
     LZ_STEP_ORDERING,   /* keys, positions */
     LZ_STEP_MERGE_SORT, /* positions; its kernel is the comparator */
+    /* queries, keys, values, results, scores, weights, and perhaps a mask. Its kernel makes the
+       weights from the scores; those two have no memory but a few rows that the routine lends. */
+    LZ_STEP_ATTENTION,
     /* A function on the host: the call's operands, then its results. */
     LZ_STEP_CALL,
     /* These are control flow. */
@@ -55,13 +58,14 @@ struct lz_step {
     lz_slots operands;
     int kernel;
     lz_slots parameters;
-    int64_t offsets[2]; /* bytes into a routine's first two operands */
+    int64_t offsets[3]; /* bytes into a routine's first operands */
     int64_t trips;      /* of a while, if they are known and not 0: its test then need not run */
     int n_branches;
     const lz_steps *branches;
     union {
         const lz_gemm *gemm;
         const lz_conv *conv;
+        const lz_attention *attention;
         const lz_ordering *ordering;
         const lz_target_call *call;
         const struct lz_assertion *assertion;

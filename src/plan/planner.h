@@ -2,6 +2,7 @@
 
    homes.c     decides which values are computed by their readers, and which are stored;
    groups.c    gathers the stored ones into groups, each of which becomes a step;
+   attention.c joins the groups that make up an attention;
    steps.c     lowers the groups, and gives values buffers, in place where it can;
    buffers.c   packs the temporary buffers into one block. */
 #ifndef LZ_PLAN_PLANNER_H
@@ -35,12 +36,23 @@ typedef struct lz_sequence {
     LZ_LIST(lz_group *) groups;
 } lz_sequence;
 
+/* What a product does first, if it is the second of an attention. */
+typedef struct lz_attention_parts {
+    const lz_node *first;
+    const lz_group *middle;
+    lz_value *weights, *mask; /* the mask may be NULL */
+    lz_mask mask_rows;
+} lz_attention_parts;
+
 struct lz_group {
     lz_sequence *sequence;
     int index;
     const lz_node *node;        /* a routine, control flow, or a kernel by itself; or NULL */
     LZ_LIST(lz_value *) inputs; /* what the node reads, apart from what it updates */
     lz_sequence *inner;         /* one for each region of control flow */
+
+    lz_attention_parts *attention;
+    bool absorbed; /* into a later group's attention */
 
     /* A fusion; after a contraction, its epilogue. */
     LZ_LIST(lz_planned_stage) stages;
@@ -62,6 +74,7 @@ typedef struct lz_facts {
     /* homes.c */
     const lz_region *region; /* NULL within a region that is part of a kernel */
     lz_value *anchor;        /* all of its uses reach that value by elementwise ops; or NULL */
+    const lz_node *user;     /* one of them */
     int uses, members;
     bool shared;     /* it is read at several indices, or by several stages */
     bool reused;     /* each element is read many times */
@@ -72,6 +85,8 @@ typedef struct lz_facts {
     /* groups.c */
     lz_sequence *sequence;
     lz_group *producer, *last_reader;
+    const lz_group *sole_reader; /* apart from its producer, unless it is widely read */
+    bool widely_read;
     int64_t last_reader_rows;
     int stage;    /* in its producer; negative for the producer's node */
     int last_use; /* a group's index in its sequence */
@@ -114,10 +129,13 @@ void lz_choose_homes(lz_planner *p, const lz_region *body);
 lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
 /* Whether the stage reads the value only at the index of the element that it is computing. */
 bool lz_reads_in_step(const lz_node *stage, lz_read read);
+void lz_find_attention(lz_planner *p, lz_group *last);
 lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
 
 /* Fills in a routine's or an assertion's step, but for its slots. */
 void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step);
+void lz_describe_attention(const lz_planner *p, const lz_group *group, bool in_place,
+                           lz_step *step);
 
 /* Sets the offset of each temporary, and returns the block's size. */
 int64_t lz_pack_buffers(lz_arena *arena, lz_buffer *const *buffers, int n, int end_time);

@@ -45,6 +45,17 @@ static void describe_gemm(const lz_planner *p, const lz_node *node, lz_step *ste
     step->gemm = gemm;
 }
 
+void lz_describe_attention(const lz_planner *p, const lz_group *group, bool in_place, lz_step *step)
+{
+    lz_step mix = {0};
+    describe_gemm(p, group->node, &mix);
+    describe_gemm(p, group->attention->first, step);
+    lz_attention attention = {*step->gemm, *mix.gemm, group->attention->mask_rows, in_place};
+    step->kind = LZ_STEP_ATTENTION;
+    step->offsets[2] = mix.offsets[1];
+    step->attention = LZ_COPY(p->options.lasting, &attention, 1);
+}
+
 static bool asks_highest_precision(const lz_node *node)
 {
     return lz_ints_find(lz_attr_ints(node, LZ_A_PRECISION), LZ_PRECISION_CONFIG_HIGHEST) >= 0;

@@ -200,14 +200,14 @@ static lz_lowering_context lowering_context(emitter *e)
     return (lz_lowering_context){e->p->module, e->p->homes, e->lowering, *e->p->options.traits};
 }
 
-static lz_lowered lower_stages(emitter *e, const lz_group *group)
+static lz_lowered lower_stages(emitter *e, const lz_group *group, lz_tiling tiling)
 {
     lz_lowering_context context = lowering_context(e);
     lz_stage *stages = LZ_NEW(context.arena, lz_stage, group->stages.n);
     for (int i = 0; i < group->stages.n; i++)
         stages[i] = (lz_stage){group->stages.at[i].node, group->stages.at[i].pass};
-    lz_fusion fusion = {group->stages.n, stages, group->rows, 0};
-    if (group->node)
+    lz_fusion fusion = {group->stages.n, stages, group->rows, tiling, 0};
+    if (tiling == LZ_TILED_MATRIX)
         fusion.columns = group->node->out->type.dims[group->node->out->type.rank - 1];
     return lz_lower_fusion(context, &fusion);
 }
@@ -225,6 +225,29 @@ static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
     if (step->kind == LZ_STEP_CALL)
         e->plan.call_bytes = lz_greatest(e->plan.call_bytes,
                                          step->call->workspace_bytes + n * (int64_t)sizeof(void *));
+}
+
+static void emit_attention(emitter *e, const lz_group *group)
+{
+    const lz_attention_parts *parts = group->attention;
+    const lz_group *middle = parts->middle;
+    lz_value *scores = parts->first->out;
+    lz_value *operands[] = {lz_operand_base(parts->first, 0),
+                            lz_operand_base(parts->first, 1),
+                            lz_operand_base(group->node, 1),
+                            group->node->out,
+                            scores,
+                            parts->weights,
+                            parts->mask};
+    for (int i = 4; i < 6; i++) {
+        hold(e, new_buffer(e, NULL, operands[i]), operands[i]);
+        buffer_of(e, operands[i])->slot.bytes = 0;
+    }
+    lz_step step = {.operands = slots_of(e, LZ_COUNT_OF(operands) - !parts->mask, operands)};
+    bool in_place = may_overwrite(middle, &middle->stages.at[middle->stages.n - 1], scores);
+    lz_describe_attention(e->p, group, in_place, &step);
+    set_kernel(e, &step, lower_stages(e, middle, LZ_TILED_ROWS));
+    add_step(e, step);
 }
 
 /* Control flow */
@@ -349,8 +372,13 @@ static void emit_group(emitter *e, const lz_group *group)
     const lz_node *node = group->node;
     lz_step step = {.kind = LZ_STEP_KERNEL, .kernel = LZ_NO_KERNEL};
     protect_inputs(e, group);
-    if (node) {
+    if (node)
         give_node_buffers(e, group);
+    if (group->attention) { /* its stages are then a step of their own */
+        emit_attention(e, group);
+        node = NULL;
+    }
+    if (node) {
         lz_role role = lz_role_of(e->p, node);
         if (role == LZ_ROLE_CONTROL)
             emit_control(e, group, &step);
@@ -361,15 +389,17 @@ static void emit_group(emitter *e, const lz_group *group)
     }
     if (group->stages.n) {
         give_stage_buffers(e, group);
-        set_kernel(e, &step, lower_stages(e, group));
+        set_kernel(e, &step, lower_stages(e, group, node ? LZ_TILED_MATRIX : LZ_UNTILED));
     }
-    add_step(e, step);
+    if (node || group->stages.n)
+        add_step(e, step);
 }
 
 static void emit_groups(emitter *e, const lz_sequence *sequence)
 {
-    for (int i = 0; i < sequence->groups.n; i++)
-        emit_group(e, sequence->groups.at[i]);
+    LZ_EACH (group, sequence->groups)
+        if (!(*group)->absorbed)
+            emit_group(e, *group);
 }
 
 /* The function */

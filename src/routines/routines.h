@@ -39,6 +39,45 @@ int64_t lz_gemm_workspace(const lz_gemm *gemm);
 void lz_gemm_run(const lz_gemm *gemm, const void *a, const void *b, void *c, void *workspace,
                  lz_epilogue epilogue);
 
+/* results = weights(queries * keys) * values, where each row of weights is any function of that row
+   of scores. The two products have the same rows; the depth of the first and the columns of the
+   second are at most LZ_ATTENTION_WIDEST. */
+enum { LZ_ATTENTION_WIDEST = 256, LZ_MASK_AXES = 6 };
+
+/* Where each row of scores has its dense row of bools. The weights do not depend on a score whose
+   bool equals `hides`. */
+typedef struct lz_mask {
+    int64_t offset;
+    bool hides;
+    int n_axes;
+    struct {
+        int64_t size, stride;
+    } axes[LZ_MASK_AXES];
+} lz_mask;
+
+typedef struct lz_attention {
+    lz_gemm scores, mix;
+    lz_mask mask;
+    bool in_place; /* the weights may be written over the scores */
+} lz_attention;
+
+typedef struct lz_attention_operands {
+    const void *queries, *keys, *values;
+    const void *mask; /* may be NULL */
+    void *results;
+} lz_attention_operands;
+
+/* Makes those rows of weights, counted through all batches. Both matrices begin with the first. */
+typedef struct lz_weigher {
+    void (*apply)(void *context, int64_t row_begin, int64_t row_end, void *scores, void *weights,
+                  int worker);
+    void *context;
+} lz_weigher;
+
+int64_t lz_attention_workspace(const lz_attention *attention);
+void lz_attention_run(const lz_attention *attention, lz_attention_operands operands,
+                      void *workspace, lz_weigher weigher);
+
 /* StableHLO's convolution in f32 or f64. A reversed window is a negative kernel stride. Output
    feature o of group g is at g * out_features + o. */
 enum { LZ_CONV_SPATIAL_AXES = 3 };

@@ -1,0 +1,167 @@
+/* Finding attention among a sequence's groups: a product, a fusion that turns each row of it into a
+   row of weights, and a product of those. If nothing else needs the scores or the weights, the
+   three become one step, where the last one was. What the fusion computes does not matter. */
+#include "base/integers.h"
+#include "lower/element.h"
+#include "plan/planner.h"
+
+enum { FEWEST_ROWS = 12, FEWEST_COLUMNS = 32, FEWEST_SCORES = 1 << 14 };
+
+static bool is_product(const lz_group *group)
+{
+    return group && group->node && group->node->op == LZ_OP_DOT_GENERAL && !group->attention;
+}
+
+static int64_t size_from_end(const lz_value *x, int i)
+{
+    return x->type.dims[x->type.rank - i];
+}
+
+/* The scores must be large beside the operands, which each thread packs whole. */
+static bool shapes_suit(const lz_node *first, const lz_node *second)
+{
+    int64_t rows = size_from_end(first->out, 2), columns = size_from_end(first->out, 1);
+    int64_t widest = lz_least(2 * columns, LZ_ATTENTION_WIDEST);
+    const lz_value *weights = second->in[0];
+    return first->out->type.dtype == weights->type.dtype &&
+           lz_count_of(first->out) == lz_count_of(weights) && size_from_end(weights, 2) == rows &&
+           size_from_end(weights, 1) == columns && rows >= FEWEST_ROWS &&
+           columns >= FEWEST_COLUMNS && lz_count_of(weights) >= FEWEST_SCORES &&
+           size_from_end(first->in[0], 1) <= widest && size_from_end(second->out, 1) <= widest;
+}
+
+/* The product whose rows the fusion reads, or NULL. */
+static lz_group *find_first(const lz_planner *p, const lz_group *middle, const lz_node *second)
+{
+    LZ_EACH (stage, middle->stages)
+        for (int i = 0; i < stage->n_reads; i++) {
+            lz_group *producer = lz_facts_of(p, stage->reads[i].value)->producer;
+            if (is_product(producer) && producer->sequence == middle->sequence &&
+                shapes_suit(producer->node, second))
+                return producer;
+        }
+    return NULL;
+}
+
+static bool is_only_for(const lz_planner *p, const lz_value *value, const lz_group *reader)
+{
+    const lz_facts *f = lz_facts_of(p, value);
+    return !f->widely_read && (!f->sole_reader || f->sole_reader == reader);
+}
+
+/* Whether nothing but `allowed`, or with that NULL anything, is read from the group, and only by
+   the reader. */
+static bool feeds_only(const lz_planner *p, const lz_group *group, const lz_group *reader,
+                       const lz_value *allowed)
+{
+    LZ_EACH (stage, group->stages)
+        for (const lz_value *out = stage->node->out; out < stage->node->out + stage->node->n_out;
+             out++)
+            if (!is_only_for(p, out, !allowed || out == allowed ? reader : NULL))
+                return false;
+    return !group->node || is_only_for(p, group->node->out, reader);
+}
+
+/* Whether what the reader's stages take from the producer lies in their own rows. */
+static bool reads_by_rows(const lz_planner *p, const lz_group *reader, const lz_group *producer,
+                          int64_t rows)
+{
+    LZ_EACH (stage, reader->stages)
+        for (const lz_read *read = stage->reads; read < stage->reads + stage->n_reads; read++)
+            if (lz_facts_of(p, read->value)->producer == producer && read->rows % rows)
+                return false;
+    return true;
+}
+
+/* Sets the mask, if the scores' only use is to be selected by a stored one. */
+static void find_mask(const lz_planner *p, lz_attention_parts *parts)
+{
+    const lz_value *x = parts->first->out;
+    const lz_node *user;
+    for (;; x = user->out) {
+        user = lz_facts_of(p, x)->user;
+        if (lz_facts_of(p, x)->uses != 1 || x == parts->weights || !user ||
+            !(lz_is_elementwise(user->op) || lz_is_reshape(user)))
+            return;
+        if (user->op == LZ_OP_SELECT && user->in[0] != x)
+            break;
+    }
+    const lz_node *view = lz_producer(user->in[0], LZ_OP_VIEW);
+    lz_value *base = lz_unreshaped(view ? view->in[0] : user->in[0]);
+    if (p->homes[base->id] != LZ_HOME_BUFFER)
+        return;
+    lz_strided strided = {1, 0, {lz_count_of(base)}, {1}};
+    if (view)
+        lz_strided_of_view(&strided, view);
+    int64_t columns = size_from_end(parts->first->out, 1);
+    int last = strided.rank - 1;
+    if (last >= LZ_MASK_AXES || strided.strides[last] != 1 || strided.sizes[last] % columns)
+        return;
+    strided.sizes[last] /= columns;
+    strided.strides[last] = columns;
+    parts->mask = base;
+    parts->mask_rows = (lz_mask){strided.offset, user->in[2] == x, strided.rank, {{0}}};
+    for (int i = 0; i <= last; i++) {
+        parts->mask_rows.axes[i].size = strided.sizes[i];
+        parts->mask_rows.axes[i].stride = strided.strides[i];
+    }
+}
+
+static void read_at(lz_planner *p, lz_group *group, lz_value *value)
+{
+    lz_facts *f = lz_facts_of(p, value);
+    LZ_PUSH(p->arena, group->inputs, value);
+    if (f->sequence == group->sequence && f->last_use < group->index)
+        f->last_use = group->index;
+}
+
+/* The first product's epilogue joins the fusion, and all that they read must last until `last`. */
+static void absorb(lz_planner *p, lz_group *first, lz_group *middle, lz_group *last)
+{
+    LZ_EACH (stage, middle->stages)
+        LZ_PUSH(p->arena, first->stages, *stage);
+    middle->stages.at = first->stages.at;
+    middle->stages.n = first->stages.n;
+    first->stages.n = 0;
+    first->absorbed = middle->absorbed = true;
+    LZ_EACH (stage, middle->stages) {
+        for (int i = 0; i < stage->node->n_out; i++) {
+            const lz_value *out = &stage->node->out[i];
+            lz_facts_of(p, out)->producer = middle;
+            lz_facts_of(p, out)->stage = (int)(stage - middle->stages.at);
+            p->homes[out->id] = out == last->attention->weights ? LZ_HOME_BUFFER : LZ_HOME_SCRATCH;
+        }
+        for (int i = 0; i < stage->n_reads; i++)
+            read_at(p, last, stage->reads[i].value);
+    }
+    LZ_EACH (input, first->inputs)
+        read_at(p, last, *input);
+}
+
+static bool uses_otherwise(const lz_planner *p, const lz_group *last, const lz_group *middle)
+{
+    return lz_facts_of(p, lz_operand_base(last->node, 1))->producer == middle ||
+           !reads_by_rows(p, last, middle, INT64_MAX);
+}
+
+void lz_find_attention(lz_planner *p, lz_group *last)
+{
+    if (!is_product(last))
+        return;
+    lz_value *weights = lz_unreshaped(last->node->in[0]);
+    lz_group *middle = lz_facts_of(p, weights)->producer;
+    if (!middle || middle->node || middle->sequence != last->sequence)
+        return;
+    lz_group *first = find_first(p, middle, last->node);
+    int64_t rows = lz_count_of(weights) / size_from_end(last->node->in[0], 1);
+    if (!first || middle->rows % rows || !reads_by_rows(p, middle, first, rows) ||
+        !feeds_only(p, first, middle, NULL) || !feeds_only(p, middle, last, weights) ||
+        uses_otherwise(p, last, middle))
+        return;
+
+    last->attention = LZ_NEW(p->arena, lz_attention_parts, 1);
+    *last->attention = (lz_attention_parts){first->node, middle, weights, NULL, {0}};
+    middle->rows = rows;
+    absorb(p, first, middle, last);
+    find_mask(p, last->attention);
+}
