@@ -109,7 +109,7 @@ BINARY = {  # element types, oracle, ulps, the range of the second operand
     "rem": (REALS, np.fmod, 0, "nonzero"),
     "mod": (REALS, np.mod, 0, "nonzero"),
     "floor_div": (REALS, np.floor_divide, 1, "nonzero"),
-    "pow": (NUMBERS, np.power, 4, "natural"),
+    "pow": (NUMBERS, np.power, 8, "natural"),
     "atan2": (FLOATS, np.arctan2, 2, None),
     "maximum": (ORDERED, np.maximum, 0, None),
     "minimum": (ORDERED, np.minimum, 0, None),

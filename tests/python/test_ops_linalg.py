@@ -148,6 +148,20 @@ def test_qr_in_the_two_steps_that_jax_asks_for(call, rng, dtype):
     assert_near(np.triu(reflectors)[:, :4], want_r, dtype)
 
 
+@pytest.mark.parametrize("target", ["eigh", "eig", "lu"])
+def test_empty_matrices_and_single_numbers(call, target):
+    for n in (0, 1):
+        x, values = np.full((2, n, n), 3, "c16"), (2, n)
+        results = {
+            "eigh": [(values, "f8"), (x.shape, "c16")],
+            "eig": [(values, "c16"), (x.shape, "c16")],
+            "lu": [(x.shape, "c16"), (values, "i4")],
+        }
+        first, second = call(f"lazuli.{target}", [x], *results[target])
+        assert first.ravel().tolist() == [3] * 2 * n
+        assert second.ravel().tolist() == [target != "lu"] * 2 * n
+
+
 @pytest.mark.parametrize(
     ("target", "shape", "dtype", "results", "message"),
     [

@@ -15,7 +15,7 @@ void *lz_job_reserve(lz_matrix_job *job, lz_dtype dtype, int64_t count)
 {
     int64_t at = job->reserved;
     job->reserved += lz_round_up(count * lz_dtypes[dtype].bytes, LZ_BUFFER_ALIGNMENT);
-    return lz_job_is_measuring(job) ? NULL : job->workspace + at;
+    return lz_job_is_measuring(job) ? (char *)job->stand_in : job->workspace + at;
 }
 
 lz_columns lz_job_matrix(lz_matrix_job *job, lz_dtype dtype, int rows, int columns)
@@ -67,11 +67,6 @@ void lz_job_store(const lz_matrix_job *job, int buffer, lz_columns from, lz_tria
         memset(to + i * columns * size, 0, lz_least(i, columns) * size);
 }
 
-static double part_at(lz_dtype real, const void *parts, int64_t i)
-{
-    return real == LZ_F32 ? ((const float *)parts)[i] : ((const double *)parts)[i];
-}
-
 bool lz_job_is_finite(const lz_matrix_job *job, lz_triangle triangle)
 {
     int64_t parts = job->dtype == job->real ? 1 : 2;
@@ -79,7 +74,7 @@ bool lz_job_is_finite(const lz_matrix_job *job, lz_triangle triangle)
     for (int64_t i = 0; !lz_job_is_measuring(job) && i < job->m; i++) {
         int64_t width = triangle == LZ_LOWER_TRIANGLE ? i + 1 : job->n;
         for (int64_t j = 0; j < width * parts; j++)
-            finite &= isfinite(part_at(job->real, job->buffers[0], i * job->n * parts + j)) != 0;
+            finite &= isfinite(lz_job_real(job, job->buffers[0], i * job->n * parts + j)) != 0;
     }
     return finite;
 }
@@ -165,13 +160,12 @@ bool lz_lapack_call(lz_matrix_job *job, lz_lapack_routine routine, int count,
     int work_count = 0;
     if (routine != LZ_GETRF) {
         union {
-            float single[2];
+            float narrow[2];
             double wide[2];
         } wanted;
         invoke(function, count, arguments, &wanted, -1);
         /* The answer is a float, and may have been rounded down. */
-        double size = job->real == LZ_F32 ? wanted.single[0] : wanted.wide[0];
-        work_count = (int)fmin(size * (1 + 0x1p-22) + 1, INT32_MAX);
+        work_count = (int)fmin(lz_job_real(job, &wanted, 0) * (1 + 0x1p-22) + 1, INT32_MAX);
     }
     void *work = lz_job_reserve(job, job->dtype, work_count);
     return lz_job_is_measuring(job) || invoke(function, count, arguments, work, work_count) == 0;

@@ -16,11 +16,20 @@ typedef struct lz_matrix_job {
     char *buffers[LZ_MOST_MATRIX_BUFFERS]; /* this matrix's part of each of the call's */
     char *workspace;                       /* NULL while measuring */
     int64_t reserved;
+    /* What is reserved while measuring. A query may leave an answer in any array's first element.
+     */
+    double stand_in[2];
 } lz_matrix_job;
 
 static inline bool lz_job_is_measuring(const lz_matrix_job *job)
 {
     return !job->workspace;
+}
+
+/* Element i of an array of the job's real type. */
+static inline double lz_job_real(const lz_matrix_job *job, const void *reals, int64_t i)
+{
+    return job->real == LZ_F32 ? ((const float *)reals)[i] : ((const double *)reals)[i];
 }
 
 /* A column-major matrix. */

@@ -178,13 +178,8 @@ static bool eigh(lz_matrix_job *job)
     bool vectors = job->call->n_results == 2;
     int n = job->n, n_reals = 1 + (vectors ? 5 * n + 2 * n * n : n), n_integers = 3 + 5 * n;
     lz_columns a = lz_job_load(job, 0);
-    void *reals = lz_job_reserve(job, job->real, is_complex(job) ? n_reals : 1);
+    void *reals = lz_job_reserve(job, job->real, is_complex(job) ? n_reals : 0);
     void *integers = lz_job_reserve(job, LZ_I32, n_integers);
-    double unused[2]; /* a query writes the sizes that it wants to those two as well */
-    if (lz_job_is_measuring(job)) {
-        reals = &unused[0];
-        integers = &unused[1];
-    }
     if (!lz_job_is_finite(job, LZ_LOWER_TRIANGLE) ||
         !LZ_LAPACK(job, LZ_SYEVD, vectors ? "V" : "N", "L", &n, a.data, &a.stride, job->buffers[1],
                    lz_lapack_work, if_complex(job, reals), if_complex(job, &n_reals), integers,
@@ -198,11 +193,6 @@ static bool eigh(lz_matrix_job *job)
 static bool eig_fits(const lz_matrix_job *job)
 {
     return eigen_fits(job, complex_type(job), complex_type(job));
-}
-
-static double real_at(const lz_matrix_job *job, const char *reals, int64_t i)
-{
-    return job->real == LZ_F32 ? ((const float *)reals)[i] : ((const double *)reals)[i];
 }
 
 static void set_complex(const lz_matrix_job *job, int buffer, int64_t i, double re, double im)
@@ -224,11 +214,12 @@ static void store_eigenvectors(const lz_matrix_job *job, int buffer, lz_columns 
     }
     int64_t n = job->n;
     for (int64_t j = 0; j < n; j++) {
-        double sign = real_at(job, imaginary, j);
+        double sign = lz_job_real(job, imaginary, j);
         const int64_t first = (sign < 0 ? j - 1 : j) * n;
         for (int64_t i = 0; i < n; i++)
-            set_complex(job, buffer, i * n + j, real_at(job, v.data, first + i),
-                        sign == 0 ? 0 : copysign(1, sign) * real_at(job, v.data, first + n + i));
+            set_complex(job, buffer, i * n + j, lz_job_real(job, v.data, first + i),
+                        sign == 0 ? 0
+                                  : copysign(1, sign) * lz_job_real(job, v.data, first + n + i));
     }
 }
 
@@ -247,7 +238,7 @@ static bool eig(lz_matrix_job *job)
                    lz_lapack_work, if_complex(job, real)))
         return false;
     for (int i = 0; !is_complex(job) && !lz_job_is_measuring(job) && i < n; i++)
-        set_complex(job, 1, i, real_at(job, real, i), real_at(job, imag, i));
+        set_complex(job, 1, i, lz_job_real(job, real, i), lz_job_real(job, imag, i));
     if (wants_right)
         store_eigenvectors(job, 2, right, imag);
     if (wants_left)
