@@ -209,6 +209,8 @@ static void add_costs(lz_planner *p, const lz_node *node, const lz_value *anchor
         const lz_value *operand = node->in[i];
         const lz_facts *f = lz_facts_of(p, operand);
         int64_t bytes = lz_type_bytes(operand->type);
+        if (!bytes) /* a gather's indices may have no coordinates */
+            continue;
         if (!is_stored(p, operand)) { /* a member's own are 0: they went to the anchor */
             total->size += times * f->size;
             total->work +=

@@ -1,9 +1,11 @@
 """Constructors, casts and elementwise ops against NumPy and SciPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.special
-from arrays import BFLOAT16, Failure
+from arrays import BFLOAT16, NARROW_TYPES, Failure
 from tensors import (
     BOOLS,
     COMPLEX,
@@ -162,27 +164,48 @@ def test_total_less_is_a_total_order(ops, dtype):
 
 @pytest.mark.parametrize("dtype", EVERY, ids=str)
 def test_where_broadcasts_all_three(ops, rng, dtype):
-    condition, yes, no = sample(rng, "?", (4, 1, 1)), sample(rng, dtype, (3, 1)), sample(rng, dtype, (5,))
-    check(ops.where(condition, strided(yes), no), np.where(condition, yes, no))
+    for shapes in [((4, 1, 1), (3, 1), (5,)), ((), (), ()), ((1,), (2, 0), ())]:
+        condition, yes, no = map(sample, [rng] * 3, ["?", dtype, dtype], shapes)
+        check(ops.where(condition, strided(yes), no), np.where(condition, yes, no))
 
 
 @pytest.mark.parametrize("dtype", REALS, ids=str)
 def test_clip_and_threshold(ops, rng, dtype):
-    x, low, high = sample(rng, dtype, (4, 9)), sample(rng, dtype, (9,), -3, 1), np.array(2, dtype)
-    check(ops.clip(x, low, high), np.clip(widen(x), widen(low), 2), dtype)
-    if dtype in FLOATS:
-        x[0, 0] = np.nan
-    check(ops.threshold(x, low, 1, 3), np.where(widen(x) > 1, widen(low), 3), dtype)
+    for shape in [(4, 9), (), (0, 2)]:
+        x, low = strided(sample(rng, dtype, shape)), sample(rng, dtype, shape[1:], -3, 1)
+        if dtype in FLOATS:
+            x[(slice(1),) * x.ndim] = np.nan
+        check(ops.clip(x, low, np.array(2, dtype)), np.clip(widen(x), widen(low), 2), dtype)
+        check(ops.threshold(x, low, 1, 3), np.where(widen(x) > 1, widen(low), 3), dtype)
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex")
 @pytest.mark.parametrize("source", EVERY, ids=str)
 def test_cast(ops, rng, source):
-    x = sample(rng, source, (19,), 0, 100)
-    x[0] = 0
-    for target in EVERY:
+    row = strided(sample(rng, source, (19,), 0, 100))
+    row[0] = 0
+    for x, target in itertools.product([row, row[1, ...], row[:0]], EVERY):
         exact = widen(x).real if source in COMPLEX and target in REALS else widen(x)
         check(ops.cast(x, target), exact.astype(target))
+
+
+@pytest.mark.parametrize("dtype", INTS, ids=str)
+def test_what_c_leaves_undefined_has_a_value(ops, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    check(ops.cast(np.float32([np.nan, -np.inf, 1e30, 2.9]), dtype), np.array([0, least, most, 2], dtype))
+    x, zero = np.array([7, least], dtype), np.zeros((), dtype)
+    check(ops.div(x, zero), np.full(2, ~zero))
+    check(ops.rem(x, zero), x)
+    check(ops.div(x, ~zero), np.array([-7, least] if least else [0, 0], dtype))
+    check(ops.shift_left(x, np.array(64, dtype)), np.zeros(2, dtype))
+
+
+@pytest.mark.parametrize("dtype", NARROW_TYPES, ids=str)
+def test_narrow_types_round_after_each_op(ops, dtype):
+    x = np.float32([[1, 1], [0.5, 1]]).astype(dtype)
+    check(ops.cast(ops.add(x, x), "f4"), (x + x).astype("f4"))
+    check(ops.cast(ops.sort(x, 0, False), "f4"), np.sort(x.astype("f4"), 0))
+    check(ops.argmin(x, 0, False), np.int64([1, 0]))
 
 
 def test_bitcast(ops, rng):

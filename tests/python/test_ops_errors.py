@@ -1,13 +1,14 @@
 """What the ops say about bad arguments, and that the table behind lz_apply is whole."""
 
 import ctypes
+import os
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensors
-from arrays import Failure
+from arrays import DTYPES, Failure
 from tensors import Window
 
 ROOT = Path(__file__).parents[2]
@@ -130,7 +131,7 @@ def test_any_arguments_give_a_value_or_an_error(ops, rng):
 
     def tensor(dtype):
         shape = [pick([0, 1, 2, 2, 2, 3]) for _ in range(pick([0, 1, 1, 2, 2, 3, 4]))]
-        return pick([None, *[tensors.sample(rng, pick([dtype] * 5 + ["i4", "?"]), shape)] * 20])
+        return pick([None, *[tensors.sample(rng, "u1", shape).astype(pick([dtype] * 5 + ["i4", "?"]))] * 20])
 
     makers = {
         tensors.TENSOR: tensor,
@@ -146,8 +147,8 @@ def test_any_arguments_give_a_value_or_an_error(ops, rng):
     accepted = 0
     for name in sorted((declared("ops.h") | declared("nn.h") | declared("random.h")) & set(ops.table)):
         row = ops.table[name].contents
-        for _ in range(40):
-            dtype = pick(["f4", "f4", "f8", "i4", "u1", "f2"])
+        for _ in range(int(os.environ.get("LAZULI_RANDOM_CALLS", "60"))):
+            dtype = pick([np.dtype("f4")] * 20 + DTYPES)
             values = [makers[parameter.kind](dtype) for parameter in row.parameters[: row.n_parameters]]
             if name in ("split", "cond") and not 0 <= values[-1] < 9:
                 continue

@@ -147,6 +147,14 @@ def test_gathers(ops, rng, dtype, index_type):
         check(ops.gather(x, coordinates, first), x[(*[slice(None)] * first, *clamped)])
 
 
+def test_indices_without_coordinates_choose_everything(ops):
+    x, indices = np.arange(6, dtype="f4").reshape(2, 3), np.zeros((4, 0), "i4")
+    check(ops.gather(x, indices, 0), np.stack([x] * 4))
+    check(ops.gather(x, ops.neg(indices), 1), np.stack([x] * 4, 1))
+    check(ops.scatter_add(x, indices, x), 5 * x)
+    check(ops.scatter(x, ops.neg(indices[0]), -x), -x)
+
+
 def test_narrow_indices_reach_along_a_long_axis(ops):
     x = np.arange(300, dtype="i4")
     check(ops.take(x, np.int8([-1, -128, 127]), 0), x[[-1, -128, 127]])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tensors import FLOATS, Window, check, sample, strided
+from tensors import FLOATS, NUMBERS, REALS, Window, check, sample, strided, widen
 
 VALID, SAME, EXPLICIT = range(3)
 
@@ -85,6 +85,31 @@ def test_cross_entropy(ops, rng, dtype):
     want = F.cross_entropy(double(logits), torch.tensor(classes), reduction="none")
     check(ops.cross_entropy(logits, classes.astype("i1")), want, dtype, 8, 1)
     check(ops.cross_entropy(logits, (classes[:, None] == np.arange(9)).astype(dtype)), want, dtype, 8, 1)
+
+
+def test_layers_on_empty_tensors(ops):
+    none, some = np.zeros((0, 4), "f4"), np.ones((3, 4), "f4")
+    check(ops.attention(none, some, some, None, True, 0), none)
+    check(ops.attention(some, none, none, None, False, 0), 0 * some)
+    check(ops.cross_entropy(none, np.int32([])), none[:, 0])
+    check(ops.log_softmax_grad(none, none, 1), none)
+    for pool in (ops.max_pool, ops.avg_pool):
+        check(pool(np.zeros((0, 4, 3), "f4"), [2], None), np.zeros((0, 2, 3), "f4"))
+        check(pool(np.zeros((2, 0, 3), "f4"), [2], Window(padding=SAME)), np.zeros((2, 0, 3), "f4"))
+
+
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+def test_convolution_in_each_type(ops, rng, dtype):
+    x, kernel, gradient = (sample(rng, dtype, shape) for shape in [(9,), (3,), (7,)])
+    a, b, g = strided(x[None, :, None]), kernel[:, None, None], gradient[None, :, None]
+    x, kernel, gradient = map(widen, (x, kernel, gradient))
+    check(ops.convolution(a, b, None), np.convolve(x, kernel[::-1], "valid").reshape(g.shape), dtype, 2, 40)
+    want = np.convolve(gradient, kernel).reshape(a.shape)
+    check(ops.convolution_input_grad(g, b, a.shape, None), want, dtype, 2, 40)
+    want = np.convolve(x, gradient[::-1], "valid").reshape(b.shape)
+    check(ops.convolution_kernel_grad(g, a, b.shape, None), want, dtype, 2, 40)
+    if dtype in REALS:
+        check(ops.max_pool(a, [3], None), x.reshape(1, 3, 3).max(2, keepdims=True), dtype)
 
 
 def random_window(rng, spatial, sizes, default_strides):

@@ -29,6 +29,8 @@ REDUCTIONS = {
 def test_reductions(ops, rng, name, dtype):
     oracle = REDUCTIONS[name][1]
     layouts = [((3, 2, 5), axes) for axes in [(), (1,), (-1, 0)]] + [((0, 3), (1,))]
+    if name != "logsumexp":  # SciPy's makes a scalar a vector
+        layouts.append(((), ()))
     if name not in ("max", "min", "logsumexp"):
         layouts.append(((0, 3), (0,)))
     for (shape, axes), keep in itertools.product(layouts, [False, True]):
@@ -40,7 +42,7 @@ def test_reductions(ops, rng, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_reductions_of_extreme_rows(ops, rng, dtype):
+def test_reductions_of_extreme_rows(ops, dtype):
     x = np.array([[-np.inf] * 3, [1, np.inf, 2], [np.nan, 9, np.nan], [3, np.nan, -1], [6e4] * 3]).astype(
         dtype
     )
@@ -48,14 +50,15 @@ def test_reductions_of_extreme_rows(ops, rng, dtype):
         check(ops.apply(name, x, [1], False), REDUCTIONS[name][1](widen(x), 1), dtype, 2)
     check(ops.argmax(x, 1, False), np.argmax(widen(x), 1))
     check(ops.argmin(x, 1, False), np.argmin(widen(x), 1))
-    far = sample(rng, dtype, (3, 40), 100, 104)
-    for correction in (0, 1):
-        check(
-            ops.variance(far, [-1], True, correction),
-            np.var(widen(far), 1, ddof=correction)[:, None],
-            dtype,
-            8,
-        )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_variance_does_not_cancel(ops, rng, dtype):
+    layouts = [((3, 40), (-1,)), ((0, 2), (1,)), ((0, 2), (0,)), ((), ())]
+    for (shape, axes), correction in itertools.product(layouts, [0, 1]):
+        x = strided(sample(rng, dtype, shape, 100, 104))
+        want = np.var(widen(x), axes, ddof=correction, keepdims=True)
+        check(ops.variance(x, axes, True, correction), want, dtype, 8)
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
@@ -174,7 +177,7 @@ EQUATIONS = [
 ]
 
 
-@pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
+@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_einsum(ops, rng, dtype):
     for equation, *shapes in EQUATIONS:
         operands = [strided(sample(rng, dtype, shape, -2, 2)) for shape in shapes]
