@@ -35,8 +35,7 @@ static lz_region *optimize(compilation *c)
     lz_region *body =
         lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments,
                   &c->compiled->backend->traits, &c->result_types);
-    if (lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body)))
-        lz_prune(&c->module, body);
+    lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body));
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
         lz_module_add(&c->module, request->entry->name, body);
         lz_print_module(request->text, &c->module);

@@ -1,5 +1,7 @@
 /* Products and convolutions take the forms that the tuned routines have, or are made of multiplies
    and a reduce where no routine applies or none would pay. */
+#include <math.h>
+
 #include "passes/aggregates.h"
 #include "passes/formula.h"
 #include "routines/routines.h"
@@ -101,6 +103,40 @@ static bool is_range(lz_ints axes, int first, int n)
     return axes.n == n;
 }
 
+/* A bound on the magnitude of an integer. */
+static double magnitude_of(const lz_value *x)
+{
+    const lz_node *widening = lz_producer(x, LZ_OP_CONVERT);
+    const lz_dtype_info *own = &lz_dtypes[x->type.dtype];
+    const lz_dtype_info *from = widening ? &lz_dtypes[widening->in[0]->type.dtype] : own;
+    bool keeps_value = from->bits < own->bits && !(from->category & LZ_INEXACT) &&
+                       (own->category == LZ_SIGNED || from->category != LZ_SIGNED);
+    own = keeps_value ? from : own;
+    return own->category & LZ_INEXACT ? INFINITY
+                                      : ldexp(1, own->bits - (own->category == LZ_SIGNED));
+}
+
+/* A product of narrow integers is exact in floats, for which there are routines. Factors of eight
+   bits are exact even in a GPU's TF32. Returns NULL if it would not be exact, or not pay. */
+static lz_value *multiply_as_floats(lz_builder *b, const lz_node *node, int64_t depth)
+{
+    enum { FEWEST_USES = 4 };
+    lz_type type = node->out->type;
+    double left = magnitude_of(node->in[0]), right = magnitude_of(node->in[1]);
+    double most = left * right * (double)depth;
+    if (!lz_dtype_is(type.dtype, LZ_INTEGER) || most > 0x1p53 ||
+        (double)lz_count_of(node->out) * (double)depth <
+            FEWEST_USES * (double)(lz_count_of(node->in[0]) + lz_count_of(node->in[1])))
+        return NULL;
+    lz_dtype dtype = most <= 0x1p24 && fmax(left, right) <= 256 ? LZ_F32 : LZ_F64;
+    lz_value *in[] = {lz_build_convert(b, node->in[0], dtype),
+                      lz_build_convert(b, node->in[1], dtype)};
+    lz_recipe recipe = lz_recipe_like(b, node, in);
+    recipe.types = (lz_type[]){lz_with_dtype(type, dtype)};
+    lz_value *whole = lz_build_convert(b, lz_build(b, recipe), most < 0x1p31 ? LZ_I32 : LZ_I64);
+    return lz_build_convert(b, whole, type.dtype);
+}
+
 bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
 {
     enum { SHALLOWEST = 3, FEWEST_PRODUCTS = 65 };
@@ -116,7 +152,8 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
     int64_t places = lz_size_along(x, x_free) * lz_size_along(y, y_free),
             depth = lz_size_along(x, x_summed);
 
-    if ((*results = contract_parts(b, node, depth)))
+    if ((*results = contract_parts(b, node, depth)) ||
+        (*results = multiply_as_floats(b, node, depth)))
         return true;
     lz_dtype dtype = working_dtype(node);
     bool routine = lz_dtype_is(dtype, LZ_FLOAT) && places > 1 && depth >= SHALLOWEST &&

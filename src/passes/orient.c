@@ -1,59 +1,258 @@
-/* The transpose of x * y is y' * x', and a routine reads transposed operands for nothing. */
+/* A routine reads its operands through any strides for nothing, but writes its result densely. So a
+   product is rebuilt in the layout that its neighbours have, and they then need no copy. */
+#include "lower/element.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "routines/routines.h"
 
-/* Whether the node is the only use of a product, and runs down its columns. */
-static bool reads_product_transposed(const lz_node *node, const int *uses)
+enum { FEWEST_ROWS = 32, LONGEST_CHAIN = 8 };
+
+typedef struct orienter {
+    lz_rewriter rewriter;
+    const int *uses;
+    int32_t n_counted; /* values made since have no count */
+} orienter;
+
+static bool is_used_once(const orienter *o, const lz_value *x)
 {
-    if (node->op != LZ_OP_VIEW || !lz_producer(node->in[0], LZ_OP_DOT_GENERAL) ||
-        uses[node->in[0]->id] != 1)
-        return false;
+    return x->id < o->n_counted && o->uses[x->id] == 1;
+}
+
+static int64_t size_from_end(const lz_value *x, int i)
+{
+    return x->type.dims[x->type.rank - i];
+}
+
+/* The transpose of x * y is y' * x'. */
+static lz_value *flip(orienter *o, const lz_node *node)
+{
+    const lz_node *product = lz_producer(node->in[0], LZ_OP_DOT_GENERAL);
+    if (!product || !is_used_once(o, product->out))
+        return NULL;
     lz_strided view;
     lz_strided_of_view(&view, node);
-    lz_type product = node->in[0]->type;
-    int64_t rows = product.dims[product.rank - 2], columns = product.dims[product.rank - 1];
-    return view.rank && rows > 1 && columns > 1 && view.strides[view.rank - 1] == columns;
+    int64_t columns = size_from_end(product->out, 1);
+    if (!view.rank || size_from_end(product->out, 2) == 1 || columns == 1 ||
+        view.strides[view.rank - 1] != columns)
+        return NULL;
+    lz_builder *b = &o->rewriter.builder;
+    lz_value *other =
+        lz_build_flipped(b, lz_build_matrix_product(b, lz_build_flipped(b, product->in[1]),
+                                                    lz_build_flipped(b, product->in[0])));
+    return lz_build(b, lz_recipe_like(b, node, &other));
 }
 
-/* Builds the other product, and makes the view one of that. */
-static void orient(lz_builder *b, lz_node *view)
+/* Rows in another order */
+
+/* An order of a product's rows, counted through its batches. Strides count rows. */
+typedef struct order {
+    int n;
+    int64_t sizes[LZ_MAX_RANK], strides[LZ_MAX_RANK];
+} order;
+
+/* Fails unless the view shows all rows of that length, whole, and not in their own order. */
+static bool order_of(const lz_node *view, int64_t length, order *rows)
 {
-    const lz_node *old = view->in[0]->node;
-    b->at = old->at;
-    lz_value *product =
-        lz_build_flipped(b, lz_build_matrix_product(b, lz_build_flipped(b, old->in[1]),
-                                                    lz_build_flipped(b, old->in[0])));
-    lz_value *same = lz_build(b, lz_recipe_like(b, view, &product));
-    if (lz_producer(same, LZ_OP_VIEW)) {
-        view->in = same->node->in;
-        view->attrs = same->node->attrs;
-        view->n_attrs = same->node->n_attrs;
-    } else {
-        lz_attr dense = {LZ_A_STRIDES, .ints = {same->type.rank, lz_strides_of(b, same)}};
-        view->in[0] = same;
-        view->attrs = LZ_COPY(&b->module->arena, &dense, 1);
-        view->n_attrs = 1;
+    lz_type type = view->out->type;
+    lz_ints strides = lz_attr_ints(view, LZ_A_STRIDES);
+    if (!type.rank || type.dims[type.rank - 1] != length || strides.at[type.rank - 1] != 1 ||
+        lz_count_of(view->out) != lz_count_of(view->in[0]) || lz_is_reshape(view))
+        return false;
+    rows->n = 0;
+    for (int i = 0; i < type.rank - 1; i++) {
+        if (type.dims[i] == 1)
+            continue;
+        rows->sizes[rows->n] = type.dims[i];
+        rows->strides[rows->n++] = strides.at[i] / length;
     }
+    for (int i = 0; i < type.rank - 1;
+         i++) { /* each stride spans just the axes with smaller ones */
+        int64_t span = length;
+        for (int j = 0; j < type.rank - 1; j++)
+            span *= strides.at[j] < strides.at[i] || (strides.at[j] == strides.at[i] && j < i)
+                        ? type.dims[j]
+                        : 1;
+        if (type.dims[i] > 1 && strides.at[i] != span)
+            return false;
+    }
+    return true;
 }
 
-bool lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses)
+/* The order that takes those rows back to where they were. */
+static order inverse_of(const order *rows)
 {
+    order inverse = {.n = rows->n};
+    for (int i = 0; i < rows->n; i++) {
+        int place = 0;
+        for (int j = 0; j < rows->n; j++)
+            place += rows->strides[j] > rows->strides[i];
+        inverse.sizes[place] = rows->sizes[i];
+        inverse.strides[place] = lz_product_of(rows->sizes, i + 1, rows->n);
+    }
+    return inverse;
+}
+
+static lz_value *in_order(lz_builder *b, lz_value *x, order rows)
+{
+    int64_t length = size_from_end(x, 1);
+    for (int i = 0; i < rows.n; i++)
+        rows.strides[i] *= length;
+    rows.sizes[rows.n] = length;
+    rows.strides[rows.n++] = 1;
+    return lz_build_view(b, x, (lz_ints){rows.n, rows.sizes}, (lz_ints){rows.n, rows.strides}, 0);
+}
+
+/* The product with its rows in that order, from a first operand that has them so; or NULL. All axes
+   but the last become batch axes, along which the second operand may stand still. */
+static lz_value *multiply_in_order(lz_builder *b, const lz_node *product, lz_value *x, order rows)
+{
+    lz_value *y = product->in[1];
+    int64_t m = size_from_end(product->out, 2), k = size_from_end(y, 2), n = size_from_end(y, 1);
+    int last = rows.n - 1;
+    if (last > LZ_GEMM_BATCH_AXES || rows.sizes[last] < FEWEST_ROWS || rows.strides[last] >= m)
+        return NULL;
+    for (int i = 0; i <= last; i++) {
+        int64_t stride = rows.strides[i];
+        if (stride >= m ? stride % m : m % (stride * rows.sizes[i]))
+            return NULL;
+        rows.strides[i] = stride / m * k * n;
+    }
+    rows.sizes[last] = k;
+    rows.strides[last] = n;
+    rows.sizes[last + 1] = n;
+    rows.strides[last + 1] = 1;
+    y = lz_build_view(b, y, (lz_ints){last + 2, rows.sizes}, (lz_ints){last + 2, rows.strides}, 0);
+    return lz_build_matrix_product(b, x, y);
+}
+
+static bool is_splat(const lz_value *x)
+{
+    return lz_dense_of(x) && lz_dense_of(x)->splat;
+}
+
+/* x, a product that may have been scaled or converted, as the view shows it; or NULL. */
+static lz_value *reorder_result(orienter *o, const lz_node *view, const lz_value *x, int depth)
+{
+    lz_builder *b = &o->rewriter.builder;
+    const lz_node *node = x->node;
+    order rows;
+    if (!node || !is_used_once(o, x) || depth == LONGEST_CHAIN)
+        return NULL;
+    if (node->op == LZ_OP_DOT_GENERAL) {
+        if (!order_of(view, size_from_end(x, 1), &rows) ||
+            size_from_end(node->in[0], 1) > 2 * size_from_end(x, 1))
+            return NULL;
+        lz_value *product = multiply_in_order(b, node, in_order(b, node->in[0], rows), rows);
+        return product ? lz_build_reshape(b, product, lz_shape_of(view->out->type)) : NULL;
+    }
+    if (lz_is_reshape(node))
+        return reorder_result(o, view, node->in[0], depth + 1);
+    if (!lz_is_elementwise(node->op) ||
+        !(node->n_in == 1 || (node->n_in == 2 && is_splat(node->in[1]))))
+        return NULL;
+    lz_value *in[2] = {reorder_result(o, view, node->in[0], depth + 1)};
+    if (!in[0])
+        return NULL;
+    lz_recipe recipe = lz_recipe_like(b, node, in);
+    recipe.types = (lz_type[]){lz_with_dtype(view->out->type, x->type.dtype)};
+    if (node->n_in == 2)
+        in[1] = lz_build_constant(b, (lz_dense){in[0]->type, true, lz_dense_of(node->in[1])->data});
+    return lz_build(b, recipe);
+}
+
+/* x is the product's first operand, perhaps with more axes. If that reorders the rows of something
+   computed, the smaller result is reordered instead. */
+static lz_value *reorder_operand(lz_builder *b, const lz_node *product, const lz_value *x)
+{
+    const lz_node *view = lz_producer(x, LZ_OP_VIEW);
+    int64_t depth = size_from_end(x, 1);
+    order rows;
+    if (!view || !view->in[0]->node || !lz_is_elementwise(view->in[0]->node->op) ||
+        !order_of(view, depth, &rows))
+        return NULL;
+    order stored = inverse_of(&rows);
+    stored.sizes[stored.n] = depth;
+    lz_value *dense = lz_build_reshape(b, view->in[0], (lz_ints){stored.n + 1, stored.sizes});
+    lz_value *result = multiply_in_order(b, product, dense, stored);
+    return result ? lz_build_reshape(b, in_order(b, result, rows), lz_shape_of(product->out->type))
+                  : NULL;
+}
+
+/* Where the operand is a view of a view, splitting its rows as the inner one does may merge them.
+ */
+static lz_value *reorder_product(lz_builder *b, const lz_node *product)
+{
+    lz_value *x = product->in[0];
+    if (!lz_producer(x, LZ_OP_VIEW) || size_from_end(product->out, 1) > size_from_end(x, 1))
+        return NULL;
+    const lz_value *inner = x->node->in[0];
+    lz_value *found = reorder_operand(b, product, x);
+    for (int i = 0; !found && lz_producer(inner, LZ_OP_VIEW) && i < inner->type.rank; i++) {
+        int64_t m = size_from_end(x, 2), part = inner->type.dims[i];
+        lz_ints shape = lz_ints_join(b, (lz_ints){x->type.rank - 2, x->type.dims},
+                                     LZ_INTS(m / part, part, size_from_end(x, 1)));
+        if (m % part == 0)
+            found = reorder_operand(b, product, lz_build_reshape(b, x, shape));
+    }
+    return found;
+}
+
+/* The sweep */
+
+static lz_value *reorient(orienter *o, const lz_node *node)
+{
+    if (node->op == LZ_OP_DOT_GENERAL)
+        return reorder_product(&o->rewriter.builder, node);
+    lz_value *flipped = flip(o, node);
+    return flipped ? flipped : reorder_result(o, node, node->in[0], 0);
+}
+
+/* Its users keep the node, so it turns into a view that gives the same elements. */
+static void become(lz_builder *b, lz_node *node, lz_value *same)
+{
+    const lz_node *view = lz_producer(same, LZ_OP_VIEW);
+    lz_attr dense = {LZ_A_STRIDES, .ints = {same->type.rank, lz_strides_of(b, same)}};
+    node->op = LZ_OP_VIEW;
+    node->n_in = 1;
+    node->in[0] = view ? view->in[0] : same;
+    node->n_attrs = view ? view->n_attrs : 1;
+    node->attrs = view ? view->attrs : LZ_COPY(&b->module->arena, &dense, 1);
+}
+
+static bool sweep(orienter *o, lz_region *region)
+{
+    lz_builder *b = &o->rewriter.builder;
     bool changed = false;
-    for (lz_node **link = &body->first; *link; link = &(*link)->next) {
+    for (lz_node **link = &region->first; *link; link = &(*link)->next) {
         lz_node *node = *link;
         for (int i = 0; (node->op == LZ_OP_WHILE || node->op == LZ_OP_CASE) && i < node->n_regions;
              i++)
-            changed |= lz_orient_products(module, scratch, node->regions[i], uses);
-        if (!reads_product_transposed(node, uses))
+            changed |= sweep(o, node->regions[i]);
+        if (node->op != LZ_OP_VIEW && node->op != LZ_OP_DOT_GENERAL)
             continue;
         lz_region added = {0};
-        lz_rewriter rewriter = lz_rewriter_for(module, scratch);
-        rewriter.builder.region = &added;
-        orient(&rewriter.builder, node);
+        o->rewriter.nodes = (lz_hash_set){0};
+        b->region = &added;
+        b->at = node->at;
+        lz_value *same = reorient(o, node);
+        if (!same)
+            continue;
+        become(b, node, same);
         *link = added.first;
         link = &added.last->next;
         *link = node;
         changed = true;
     }
     return changed;
+}
+
+/* A flipped product may then be reordered, so there are two rounds. */
+void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses)
+{
+    for (int round = 0; round < 2; round++) {
+        orienter o = {lz_rewriter_for(module, scratch), uses, module->n_values};
+        if (!sweep(&o, body))
+            return;
+        uses = lz_prune(module, body);
+    }
 }

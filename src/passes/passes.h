@@ -17,8 +17,8 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
 /* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
 const int *lz_prune(lz_module *module, lz_region *body);
 
-/* Makes a product that is only read transposed come out that way round. Returns whether it changed
-   anything, and so left dead nodes. */
-bool lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses);
+/* Rebuilds products in the layouts that their neighbours have. The body has no dead nodes, before
+   or after. */
+void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses);
 
 #endif

@@ -117,6 +117,9 @@ bool lz_rule_reduce(lz_builder *b, const lz_node *node, lz_value **results)
         return true;
     }
 
+    if (lz_split_extreme(b, node, results))
+        return true;
+
     int64_t columns =
         axes.n ? lz_product_of(in[0]->type.dims, (int)axes.at[axes.n - 1] + 1, rank) : 1;
     bool by_columns = columns >= NARROWEST_COLUMNS && lz_count_of(in[0]) > CACHED_ELEMENTS;

@@ -77,6 +77,9 @@ lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t
 /* Of [batch..., m, k] and [batch..., k, n]. */
 lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
 
+/* A part of the rule for reduce, for an argmax or an argmin. */
+lz_rule lz_split_extreme;
+
 /* Builds a scalar region's code on whole tensors of one shape, and gives the counterparts of n of
    its values. Fails, having built nothing, unless the region is elementwise. */
 bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,

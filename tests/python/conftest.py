@@ -89,3 +89,15 @@ def run_jax(run_text):
         return jax.tree.unflatten(lowered.out_tree, run_text(lowered.as_text(), *leaves, **options))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def show_jax(lazuli):
+    """show_jax(stage, function, *arguments) gives the text of that stage of its compilation."""
+    import jax
+
+    def show(stage, function, *arguments):
+        text = jax.jit(function).lower(*arguments).as_text()
+        return lazuli("show", "-", "--stage", stage, input=text).stdout
+
+    return show

@@ -1,0 +1,94 @@
+"""Products with a function of rows between them run a strip at a time, and give NumPy's results."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+rng = np.random.default_rng(0)
+
+
+def operands(dtype, batch=(2, 3), rows=101, columns=277, depth=20, width=37):
+    shapes = (rows, depth), (columns, depth), (columns, width)
+    return [rng.standard_normal((*batch, *shape)).astype(dtype) for shape in shapes]
+
+
+def band(np, s):
+    gap = np.arange(s.shape[-1]) - 2 * np.arange(s.shape[-2])[:, None]
+    return (gap >= 0) & (gap < 70)
+
+
+WEIGHTS = {
+    "plain": lambda np, softmax, s: softmax(s / 4, -1),
+    "causal": lambda np, softmax, s: softmax(np.where(np.tri(*s.shape[-2:], dtype=bool), s / 4, -1e30), -1),
+    "band": lambda np, softmax, s: softmax(np.where(band(np, s), s, -np.inf), -1),
+    "hidden band": lambda np, softmax, s: softmax(np.where(~band(np, s), -np.inf, s), -1),
+    "capped": lambda np, softmax, s: softmax(np.where(band(np, s), 5 * np.tanh(s / 5), -1e9), -1),
+    "all hidden": lambda np, softmax, s: softmax(np.where(np.tri(*s.shape[-2:], -60, bool), s, -1e30), -1),
+    "mask leaks": lambda np, softmax, s: np.where(band(np, s), s, 0) * s.max(-1, keepdims=True),
+    "no weight": lambda np, softmax, s: (
+        np.where(np.tri(*s.shape[-2:], -60, bool), s, 0) / s.max(-1, keepdims=True)
+    ),
+    "reads across": lambda np, softmax, s: s[..., ::-1] - s * s.mean(-1, keepdims=True),
+}
+
+
+@pytest.fixture(scope="module")
+def steps(show_jax):
+    return lambda function, *arguments: show_jax("kernels", function, *arguments).split("\n\n")[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_any_function_of_rows(name, dtype, run_jax, steps):
+    def attend(q, k, v):
+        return WEIGHTS[name](jnp, jax.nn.softmax, q @ k.swapaxes(-1, -2)) @ v + 1
+
+    q, k, v = operands(dtype)
+    want = WEIGHTS[name](np, softmax, q.astype(float) @ k.swapaxes(-1, -2)) @ v + 1
+    with jax.enable_x64():
+        assert "attention" in steps(attend, q, k, v)
+        got = run_jax(attend, q, k, v, flags=["--threads", 3])
+        alone = run_jax(attend, q, k, v, flags=["--threads", 1])
+        portable = run_jax(attend, q, k, v, env={"LAZULI_JIT": "0"})
+    np.testing.assert_array_equal(got, alone)
+    for result in got, portable:
+        np.testing.assert_allclose(result, want, rtol=0, atol=100 * np.finfo(dtype).eps * abs(want).max())
+
+
+def test_a_nan_among_the_values_reaches_rows_that_give_it_no_weight(run_jax):
+    def attend(q, k, v):
+        return WEIGHTS["causal"](jnp, jax.nn.softmax, q @ k.swapaxes(-1, -2)) @ v
+
+    q, k, v = operands(np.float32)
+    v[1, 2, 270, 36] = np.nan
+    v[0, 0, 200, 0] = np.inf
+    want = np.zeros((2, 3, 101, 37), bool)
+    want[1, 2, :, 36] = want[0, 0, :, 0] = True
+    np.testing.assert_array_equal(np.isnan(run_jax(attend, q, k, v)), want)
+
+
+def test_weights_that_are_needed_elsewhere_are_whole(run_jax):
+    def attend(q, k, v):
+        weights = jax.nn.softmax(q @ k.swapaxes(-1, -2))
+        return weights @ v, weights
+
+    q, k, v = operands(np.float32)
+    weights = softmax(q.astype(float) @ k.swapaxes(-1, -2), -1)
+    for got, want in zip(run_jax(attend, q, k, v), (weights @ v, weights), strict=True):
+        np.testing.assert_allclose(got, want, atol=2e-5)
+
+
+@pytest.mark.parametrize("key_heads", [1, 2, 6])
+def test_heads_may_share_keys(key_heads, run_jax, steps):
+    def attend(q, k, v):
+        return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+    q = rng.standard_normal((2, 75, 6, 16), np.float32)
+    k, v = rng.standard_normal((2, 2, 75, key_heads, 16), np.float32)
+    every_k, every_v = (np.repeat(x, 6 // key_heads, 2) for x in (k, v))
+    scores = np.where(np.tri(75, dtype=bool), np.einsum("bqhd,bkhd->bhqk", q, every_k) / 4, -np.inf)
+    assert "attention" in steps(attend, q, k, v)
+    want = np.einsum("bhqk,bkhd->bqhd", softmax(scores, -1), every_v)
+    np.testing.assert_allclose(run_jax(attend, q, k, v), want, atol=1e-5)

@@ -1,0 +1,98 @@
+"""Rewrites that are there for speed both fire and keep values."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def optimized(show_jax):
+    return lambda function, *arguments: show_jax("optimized", function, *arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.uint8, bool])
+@pytest.mark.parametrize("shape, axis", [((7, 301), 1), ((40001,), 0), ((3, 99, 2), 1)])
+def test_argmax_finds_the_first_extreme_or_nan(dtype, shape, axis, run_jax, optimized):
+    def find(x):
+        return x.argmax(axis), x.argmin(axis)
+
+    x = rng.integers(-3, 4, shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x.flat[[100, 250, 251]] = np.nan
+        x.flat[301:602] = -np.inf
+    assert ":2 = " not in optimized(find, x)
+    np.testing.assert_array_equal(run_jax(find, x), find(x))
+
+
+def test_a_reduction_that_keeps_the_last_extreme_is_left_alone(run_jax):
+    def last_greatest(x):
+        def keep(a, b):
+            return lax.select(a[0] > b[0], a[0], b[0]), lax.select(a[0] > b[0], a[1], b[1])
+
+        return lax.reduce((x, lax.iota(np.int32, len(x))), (np.int32(-9), np.int32(0)), keep, (0,))
+
+    x = rng.integers(0, 3, 200, np.int32)
+    assert run_jax(last_greatest, x) == (2, np.flatnonzero(x == 2)[-1])
+
+
+@pytest.mark.parametrize("dtype, depth", [(np.int8, 1024), (np.int8, 1025), (np.uint8, 300), (np.int16, 77)])
+@pytest.mark.parametrize("result", [np.int32, np.int16])
+def test_products_of_narrow_integers_are_exact_and_wrap(dtype, depth, result, run_jax, optimized):
+    def multiply(a, b):
+        return lax.dot(a, b, preferred_element_type=result)
+
+    limits = np.iinfo(dtype)
+    a, b = (rng.choice([limits.min, limits.max], s).astype(dtype) for s in ((20, depth), (depth, 30)))
+    a[0] = b[:, 0] = limits.min or limits.max
+    a[1, 1:], b[0, 0] = a[0, 0], 1
+    assert "dot_general" in optimized(multiply, a, b)
+    np.testing.assert_array_equal(run_jax(multiply, a, b), (a.astype(np.int64) @ b).astype(result))
+
+
+def test_a_short_loop_over_large_arrays_is_unrolled(run_jax, optimized):
+    def mix(x):
+        return lax.fori_loop(0, 5, lambda i, x: 3 * x + i, x)
+
+    x = np.arange(5000, dtype=np.int32)
+    assert "while" not in optimized(mix, x)
+    np.testing.assert_array_equal(run_jax(mix, x), 243 * x + 27 + 18 + 9 + 4)
+
+
+def test_work_that_is_the_same_on_every_trip_leaves_the_loop(run_jax, optimized):
+    def power(a, x, trips):
+        return lax.fori_loop(0, trips, lambda i, x: jnp.tanh(a @ a.T) @ x, x)
+
+    a, x = rng.standard_normal((30, 30), np.float32), rng.standard_normal(30, np.float32)
+    text = optimized(power, a, x, 3)
+    assert text.index("tanh") < text.index("while")
+    np.testing.assert_array_equal(run_jax(power, a, x, 0), x)
+    want = np.linalg.matrix_power(np.tanh(a.astype(float) @ a.T), 3) @ x
+    np.testing.assert_allclose(run_jax(power, a, x, 3), want, atol=2e-3)
+
+
+@pytest.mark.parametrize("order", ["bhgqk", "ghbqk", "hbqgk", "qbhgk", "bhgkq"])
+def test_a_product_is_made_in_the_order_that_is_wanted(order, run_jax):
+    def both(np, q, k):
+        scores = np.einsum(f"bqhgd,bkhd->{order}", q, k) / 2
+        return np.einsum(f"{order},bkhd->bqhgd", scores - scores.max(-1, keepdims=True), k)
+
+    q, k = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((2, 35, 3, 2, 9), (2, 41, 3, 9)))
+    np.testing.assert_array_equal(run_jax(lambda q, k: both(jnp, q, k), q, k), both(np, q, k))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int8])
+@pytest.mark.parametrize("length", [32, 77, 1000])
+def test_running_totals_in_vectors(dtype, length, run_jax):
+    def totals(x):
+        return lax.cumsum(x, 1), lax.cummax(x, 1), lax.cummin(x, 1, reverse=True)
+
+    x = rng.integers(-99, 99, (3, length)).astype(dtype)
+    with jax.enable_x64():
+        sums, greatest, least = run_jax(totals, x)
+    np.testing.assert_array_equal(sums, x.cumsum(1, dtype))
+    np.testing.assert_array_equal(greatest, np.maximum.accumulate(x, 1))
+    np.testing.assert_array_equal(least, np.minimum.accumulate(x[:, ::-1], 1)[:, ::-1])
