@@ -13,8 +13,9 @@ typedef struct lz_entry lz_entry;
 /* An entry compiled for one list of argument types. It may outlive its program. */
 typedef struct lz_executable lz_executable;
 
-/* Loading. Both parse MLIR text and verify every function; the caller frees the program. A fault is
-   reported as "NAME:LINE:COLUMN: error: ...", followed by the line and a caret. */
+/* Loading. Both read MLIR text or a StableHLO portable artifact (MLIR bytecode), and verify every
+   function; the caller frees the program. A fault is reported as "NAME:LINE:COLUMN: error: ...",
+   followed by the line and a caret. Bytecode counts as one line, whose columns are its bytes. */
 
 LZ_API lz_status lz_program_load(const char *path, lz_program **program);
 /* The text is copied, and needs no terminator. name, which may be NULL, is for messages. */
@@ -51,6 +52,10 @@ typedef struct lz_signature {
 
 /* The types as declared. The program owns them. */
 LZ_API const lz_signature *lz_entry_signature(const lz_entry *entry);
+
+/* For each argument, whether the program marks it as donated, as JAX's donate_argnums does; NULL if
+   it marks none. Calls donate only what their options say. The program owns the list. */
+LZ_API const bool *lz_entry_donated(const lz_entry *entry);
 
 /* Calling */
 

@@ -277,6 +277,7 @@ typedef struct lz_function {
     struct lz_function *next;
     lz_region *declaration; /* in place of a body: its arguments and results, without nodes */
     bool is_private;
+    const bool *donated; /* which arguments the program asks to overwrite; NULL if none */
 } lz_function;
 
 /* A zeroed module is empty; lz_arena_free on its arena frees it. */

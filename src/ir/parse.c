@@ -34,6 +34,12 @@ static void add_function(lz_parser *p, const header *h, lz_region *body)
     lz_function *function = lz_module_add(p->b.module, h->name, body);
     function->at = h->at;
     function->is_private = h->is_private;
+    if (op->donated.n) {
+        bool *donated = LZ_NEW(&p->b.module->arena, bool, op->argument_types.n);
+        for (int i = 0; i < op->donated.n; i++)
+            donated[op->donated.at[i]] = true;
+        function->donated = donated;
+    }
     if (!body)
         function->declaration = lz_build_declaration(
             &p->b, op->argument_types.n, op->argument_types.at, op->types.n, op->types.at);

@@ -134,18 +134,12 @@ static lz_ints parse_layout(lz_parser *p, const char *letters)
 /* The long form, in which each field gives some positions of one layout. */
 static void parse_raw_layouts(lz_parser *p)
 {
-    static const char *const names[] = {
-        "input_batch_dimension",          "input_feature_dimension",
-        "input_spatial_dimensions",       "kernel_output_feature_dimension",
-        "kernel_input_feature_dimension", "kernel_spatial_dimensions",
-        "output_batch_dimension",         "output_feature_dimension",
-        "output_spatial_dimensions"};
     int64_t named[3][2] = {0};
     lz_ints spatial[3] = {0};
     do {
         int i = 0;
-        while (!lz_accept_token(&p->s, names[i]))
-            if (++i == LZ_COUNT_OF(names))
+        while (!lz_accept_token(&p->s, lz_layout_fields[i / 3][i % 3]))
+            if (++i == 3 * 3)
                 lz_scan_expected(&p->s, "a field such as input_batch_dimension");
         lz_expect(&p->s, '=');
         if (i % 3 == 2)

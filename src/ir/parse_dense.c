@@ -1,4 +1,5 @@
 /* Constants. The type follows the elements, so they are skipped, and read once it is known. */
+#include "ir/dense.h"
 #include "ir/infer.h"
 #include "ir/literals.h"
 #include "ir/parser.h"
@@ -56,34 +57,15 @@ static uint8_t *parse_hex(lz_scanner *s, size_t skipped, int64_t *size)
     return bytes;
 }
 
-/* MLIR has stored booleans both as bytes and as bits. */
-static uint8_t *unpack_booleans(lz_arena *arena, uint8_t *bytes, int64_t *size, int64_t count)
-{
-    bool is_splat = *size == 1 && (bytes[0] == 0 || bytes[0] == 0xff);
-    if (is_splat || *size == count || *size != count / 8 + (count % 8 != 0))
-        return bytes;
-    uint8_t *unpacked = lz_arena_take(arena, count, 1);
-    for (int64_t i = 0; i < count; i++)
-        unpacked[i] = bytes[i / 8] >> i % 8 & 1;
-    *size = count;
-    return unpacked;
-}
-
 static void parse_blob(lz_scanner *s, size_t header, lz_dense *dense)
 {
     lz_scanner start = *s;
     lz_type type = dense->type;
     int64_t size;
     uint8_t *bytes = parse_hex(s, header, &size);
-    if (type.dtype == LZ_BOOL)
-        bytes = unpack_booleans(&s->module->arena, bytes, &size, lz_type_elements(type));
-    dense->splat = size == lz_dtypes[type.dtype].bytes;
-    if (!dense->splat && size != lz_type_bytes(type))
+    if (!lz_dense_take_bytes(&s->module->arena, dense, bytes, size))
         lz_scan_error(&start, "%s has %s bytes, but this string gives %s", TYPE(type),
                       NUMBER(lz_type_bytes(type)), NUMBER(size));
-    for (int64_t i = 0; lz_dtypes[type.dtype].bits < 8 && i < size; i++)
-        lz_element_store(type.dtype, &bytes[i], lz_element_load(type.dtype, &bytes[i]));
-    dense->data = bytes;
 }
 
 static void parse_elements(lz_scanner *s, int64_t text_size, lz_dense *dense)
@@ -144,17 +126,6 @@ static void parse_resource(lz_parser *p, lz_scanner *s, lz_dense *dense)
     parse_blob(&blob, sizeof(uint32_t), dense); /* it begins with its alignment */
 }
 
-/* Equal constants get one form, however they were written. */
-static void find_splat(lz_dense *dense)
-{
-    static const _Alignas(16) char zero[16];
-    int64_t size = lz_type_bytes(dense->type), element = lz_dtypes[dense->type.dtype].bytes;
-    const char *data = dense->data;
-    if (!size)
-        dense->data = zero;
-    dense->splat = dense->splat || !size || !memcmp(data, data + element, size - element);
-}
-
 const lz_dense *lz_parse_dense(lz_parser *p)
 {
     lz_scanner *s = &p->s;
@@ -179,7 +150,7 @@ const lz_dense *lz_parse_dense(lz_parser *p)
     else
         parse_elements(&elements, text_size, dense);
     lz_expect(&elements, '>');
-    find_splat(dense);
+    lz_dense_find_splat(dense);
     return dense;
 }
 

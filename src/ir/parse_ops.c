@@ -68,13 +68,27 @@ void lz_skip_location(lz_parser *p)
         lz_skip_brackets(&p->s);
 }
 
+static void parse_argument_attributes(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    for (int i = 0; lz_has_item(s, "{}", i); i++) {
+        lz_word key = lz_scan_key(s, "an attribute");
+        if (!lz_accept(s, '='))
+            continue;
+        if (lz_word_is(key, LZ_ALIASING_OUTPUT) ||
+            (lz_word_is(key, LZ_BUFFER_DONOR) && *s->at == 't'))
+            LZ_PUSH(&p->scratch, p->op->donated, p->op->arguments.n - 1);
+        lz_skip_value(s, NULL);
+    }
+}
+
 void lz_parse_argument(lz_parser *p)
 {
     LZ_PUSH(&p->scratch, p->op->arguments, lz_parse_label(p));
     lz_expect(&p->s, ':');
     LZ_PUSH(&p->scratch, p->op->argument_types, lz_parse_type(p));
     if (*p->s.at == '{')
-        lz_skip_brackets(&p->s);
+        parse_argument_attributes(p);
     lz_skip_location(p);
 }
 
@@ -169,7 +183,7 @@ void lz_draft_reset(lz_parser *p)
 {
     lz_draft *op = p->op;
     op->results.n = op->in.n = op->attrs.n = op->integers.n = op->regions.n = op->types.n = 0;
-    op->arguments.n = op->argument_types.n = 0;
+    op->arguments.n = op->argument_types.n = op->donated.n = 0;
     op->applied = NULL;
 }
 

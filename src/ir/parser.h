@@ -29,6 +29,7 @@ typedef struct lz_draft {
     lz_types types;
     lz_labels arguments; /* of the next region */
     lz_types argument_types;
+    LZ_LIST(int) donated;     /* the positions of some of those */
     const lz_syntax *applied; /* the op that a reduce applies */
     struct lz_draft *inner;
 } lz_draft;

@@ -24,24 +24,34 @@ void lz_print_type(lz_text *out, lz_type type)
     }
 }
 
-static void print_string(lz_text *out, const char *string)
+void lz_print_quoted(lz_text *out, const char *bytes, size_t count)
 {
     lz_text_put(out, "\"");
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++)
+    for (const uint8_t *c = (const uint8_t *)bytes; count--; c++)
         lz_text_format(out, *c < ' ' || *c > '~' || *c == '"' || *c == '\\' ? "\\%02X" : "%c", *c);
     lz_text_put(out, "\"");
 }
 
-void lz_print_symbol(lz_text *out, const char *name)
+static void print_string(lz_text *out, const char *string)
+{
+    lz_print_quoted(out, string, strlen(string));
+}
+
+void lz_print_key(lz_text *out, const char *name)
 {
     bool is_bare = *name && !strchr("0123456789$.", *name);
     for (const char *c = name; *c; c++)
         is_bare &= lz_char_is(*c, LZ_CHAR_WORD);
-    lz_text_put(out, "@");
     if (is_bare)
         lz_text_put(out, name);
     else
         print_string(out, name);
+}
+
+void lz_print_symbol(lz_text *out, const char *name)
+{
+    lz_text_put(out, "@");
+    lz_print_key(out, name);
 }
 
 /* Constants */
@@ -81,7 +91,7 @@ static void print_hex(lz_text *out, const uint8_t *bytes, int64_t size)
 }
 
 /* Booleans are always listed, because versions of MLIR disagree on their bytes. */
-static void print_dense(lz_text *out, const lz_dense *dense)
+void lz_print_dense(lz_text *out, const lz_dense *dense)
 {
     enum { MOST_LISTED = 100 };
     lz_type type = dense->type;
@@ -240,7 +250,7 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     case LZ_FORM_SYMBOL: lz_print_symbol(out, string); break;
     case LZ_FORM_TARGET: (is_short ? lz_print_symbol : print_string)(out, string); break;
     case LZ_FORM_TEXT: lz_text_put(out, string); break;
-    case LZ_FORM_DENSE: print_dense(out, attr->dense); break;
+    case LZ_FORM_DENSE: lz_print_dense(out, attr->dense); break;
     case LZ_FORM_SCALAR: print_scalar(out, attr->dense); break;
     case LZ_FORM_LAYOUT: print_layouts(op, is_short); break;
     case LZ_FORM_FIELDS:

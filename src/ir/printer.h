@@ -24,7 +24,11 @@ typedef struct lz_printing {
 /* print_attrs.c */
 
 void lz_print_type(lz_text *out, lz_type type);
+/* Bare if it can be, and otherwise quoted. */
+void lz_print_key(lz_text *out, const char *name);
 void lz_print_symbol(lz_text *out, const char *name);
+void lz_print_quoted(lz_text *out, const char *bytes, size_t count);
+void lz_print_dense(lz_text *out, const lz_dense *dense);
 void lz_print_ints(lz_text *out, lz_ints list);
 /* Whether the node has the attribute, or one of its fields, and it is not an empty list. */
 bool lz_has_spelling(const lz_node *node, const lz_spelling *spelling);

@@ -164,4 +164,11 @@ const lz_spelling lz_window_spellings[] = {
     {"reverse", IS(WINDOW_REVERSAL, BOOLS)},
     {0},
 };
+
+const char *const lz_layout_fields[3][3] = {
+    {"input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"},
+    {"kernel_output_feature_dimension", "kernel_input_feature_dimension",
+     "kernel_spatial_dimensions"},
+    {"output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"},
+};
 /* clang-format on */

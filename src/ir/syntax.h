@@ -48,8 +48,14 @@ typedef struct lz_spelling {
     const char *alias;                /* what templates call it, where two share a name */
 } lz_spelling;
 
+/* The attributes with which JAX marks a function's argument as donated. */
+#define LZ_ALIASING_OUTPUT "tf.aliasing_output"
+#define LZ_BUFFER_DONOR "jax.buffer_donor"
+
 /* Both end with one that has no name. The second are the fields of a convolution's window. */
 extern const lz_spelling lz_spellings[], lz_window_spellings[];
+/* The parts of a convolution's three layouts, where they are written separately. */
+extern const char *const lz_layout_fields[3][3];
 
 #define LZ_PHRASES(X)                                                                              \
     X(function) /* : (T, U) -> V                                                      */           \

@@ -2,6 +2,7 @@
 #include "program/program.h"
 
 #include "formats/files.h"
+#include "ir/bytecode.h"
 #include "ir/text.h"
 
 #define CACHED_PROGRAMS 256
@@ -40,7 +41,10 @@ static void parse(void *context)
     lz_program *program = from->program;
     lz_arena *arena = &program->module.arena;
     const char *name = LZ_COPY(arena, from->name, strlen(from->name) + 1);
-    lz_parse_module(&program->module, name, from->text, from->size);
+    if (lz_is_bytecode(from->text, from->size))
+        lz_read_bytecode(&program->module, name, from->text, from->size);
+    else
+        lz_parse_module(&program->module, name, from->text, from->size);
     for (const lz_function *f = program->module.functions; f; f = f->next)
         if (f->body)
             LZ_PUSH(arena, program->entries, (lz_entry){program, f, signature_of(arena, f->body)});
@@ -122,6 +126,11 @@ const char *lz_entry_name(const lz_entry *entry)
 const lz_signature *lz_entry_signature(const lz_entry *entry)
 {
     return entry ? &entry->signature : NULL;
+}
+
+const bool *lz_entry_donated(const lz_entry *entry)
+{
+    return entry ? entry->function->donated : NULL;
 }
 
 static const lz_entry *only_entry(const lz_program *program)

@@ -1,0 +1,386 @@
+/* The stream of ops. Each is handed to the builder, which verifies it. Reading recurses only into
+   regions, whose depth is limited.
+
+   An operand is a position in a stack of values. Each open region has a range of that stack, which
+   its arguments and its ops' results fill in order. Positions count from the nearest region that
+   is isolated, which is one that uses nothing from outside. */
+#include "ir/bytecode.h"
+#include "ir/bytecode/reader.h"
+#include "ir/infer.h"
+
+enum {
+    HAS_ATTRS = 1,
+    HAS_RESULTS = 2,
+    HAS_OPERANDS = 4,
+    HAS_SUCCESSORS = 8,
+    HAS_REGIONS = 16,
+    HAS_USE_LISTS = 32,
+    HAS_PROPERTIES = 64,
+};
+
+/* The op being read. There is one for each depth of nesting, and its lists are reused. */
+typedef struct draft {
+    const lz_op_kind *kind;
+    lz_bytes start;
+    lz_named_list named;
+    LZ_LIST(lz_value *) in;
+    int n_results, n_regions;
+    lz_bytes result_types;
+    bool is_isolated;
+
+    lz_type_list types;
+    lz_attr_list attrs;
+    LZ_LIST(lz_region *) regions;
+    struct draft *inner;
+} draft;
+
+/* Positions in the stack of values. */
+typedef struct scope {
+    int base, next, end;
+} scope;
+
+typedef struct {
+    lz_reader r;
+    lz_bytes file;
+    LZ_LIST(lz_value *) values; /* NULL until it is defined */
+    scope scope;
+    int depth;
+    int64_t partitions;
+    LZ_LIST(lz_node *) calls;
+} reading;
+
+static _Noreturn void refuse(const draft *op, lz_status status, const char *reason)
+{
+    lz_bytes_error(&op->start, status, "%.*s.%.*s %s", LZ_WORD(op->kind->dialect),
+                   LZ_WORD(op->kind->name), reason);
+}
+
+static lz_encoded *attr_of(const draft *op, const char *name)
+{
+    lz_encoded *attr = lz_named_find(&op->named, name);
+    if (!attr)
+        lz_bytes_error(&op->start, LZ_ERR_PROGRAM, "the op needs the attribute %s", name);
+    return attr;
+}
+
+/* Values */
+
+static void define(reading *s, const draft *op, lz_value *value)
+{
+    if (s->scope.next == s->scope.end)
+        refuse(op, LZ_ERR_PROGRAM, "defines more values than its region declares");
+    s->values.at[s->scope.next++] = value;
+}
+
+/* For an op that is no node, but whose results are other values. */
+static void define_as(reading *s, const draft *op, const draft *source)
+{
+    if (op->n_results != source->in.n)
+        refuse(op, LZ_ERR_PROGRAM, "has the wrong number of results");
+    for (int i = 0; i < source->in.n; i++)
+        define(s, op, source->in.at[i]);
+}
+
+static lz_value *take_operand(const reading *s, lz_bytes *in)
+{
+    int base = s->scope.base;
+    lz_value *value =
+        s->values.at[base + lz_check_index(in, lz_take_number(in), s->values.n - base, "value")];
+    if (!value)
+        lz_bytes_error(in, LZ_ERR_PROGRAM, "a value is used before it is defined");
+    return value;
+}
+
+/* The order in which MLIR listed each value's uses. */
+static void skip_use_lists(lz_bytes *in, int n_values)
+{
+    for (int lists = n_values > 1 ? lz_take_count(in) : 1; lists--;) {
+        if (n_values > 1)
+            lz_take_number(in);
+        for (int uses = lz_check_count(in, lz_take_flagged(in, &(bool){false})); uses--;)
+            lz_take_number(in);
+    }
+}
+
+/* An op, up to its regions */
+
+static void take_properties(lz_bytes *in, draft *op)
+{
+    lz_reader *r = in->reader;
+    lz_bytes stored =
+        r->properties.at[lz_check_index(in, lz_take_number(in), r->properties.n, "property list")];
+    for (int i = 0; i < op->kind->properties.n; i++)
+        LZ_PUSH(&r->scratch, op->named, {op->kind->properties.at[i], lz_take_attr(&stored)});
+    if (op->kind->role == LZ_ROLE_NODE && stored.at != stored.end)
+        refuse(op, LZ_ERR_UNSUPPORTED, "has attributes that this version of Lazuli does not know");
+}
+
+static void take_head(reading *s, lz_bytes *in, draft *op)
+{
+    op->named.n = op->in.n = op->n_regions = 0;
+    op->start = *in;
+    op->kind = lz_take_op_kind(in);
+    uint8_t parts = lz_take_byte(in);
+    lz_take_attr(in); /* its location */
+    if (parts & HAS_ATTRS)
+        lz_decode_dictionary(lz_take_attr(in), &op->named);
+    if (parts & HAS_PROPERTIES)
+        take_properties(in, op);
+    op->n_results = parts & HAS_RESULTS ? lz_take_count(in) : 0;
+    op->result_types = *in;
+    for (int i = 0; i < op->n_results; i++)
+        lz_take_number(in);
+    for (int count = parts & HAS_OPERANDS ? lz_take_count(in) : 0; count--;)
+        LZ_PUSH(&s->r.scratch, op->in, take_operand(s, in));
+    if (parts & HAS_SUCCESSORS)
+        refuse(op, LZ_ERR_UNSUPPORTED, "jumps to another block, which is not supported");
+    if (parts & HAS_USE_LISTS)
+        skip_use_lists(in, op->n_results);
+    if (parts & HAS_REGIONS)
+        op->n_regions = lz_check_count(in, lz_take_flagged(in, &op->is_isolated));
+}
+
+/* Regions */
+
+static void read_op(reading *s, lz_bytes *in, draft *op);
+
+/* Returns how many there are. Their types are decoded if types is not NULL. */
+static int take_arguments(lz_bytes *in, lz_type_list *types)
+{
+    lz_reader *r = in->reader;
+    int count = lz_take_count(in);
+    for (int i = 0; i < count; i++) {
+        bool has_location = true;
+        uint64_t type = r->version >= LZ_BYTECODE_OPTIONAL_LOCATIONS
+                            ? lz_take_flagged(in, &has_location)
+                            : lz_take_number(in);
+        if (types)
+            LZ_PUSH(&r->scratch, *types, lz_type_at(in, type));
+        if (has_location)
+            lz_take_attr(in);
+    }
+    if (r->version >= LZ_BYTECODE_USE_LISTS && lz_take_byte(in))
+        skip_use_lists(in, count);
+    return count;
+}
+
+/* Leaves the terminator, which only a module lacks, in the owner's inner draft. */
+static void read_ops(reading *s, lz_bytes *in, draft *owner, int count)
+{
+    if (!owner->inner)
+        owner->inner = LZ_NEW(&s->r.scratch, draft, 1);
+    draft *op = owner->inner;
+    bool is_module = owner->kind->role == LZ_ROLE_MODULE, has_returned = false;
+    for (; count && !has_returned; count--) {
+        take_head(s, in, op);
+        lz_op_role role = op->kind->role;
+        if (role != LZ_ROLE_IGNORED &&
+            (role == LZ_ROLE_MODULE || is_module != (role == LZ_ROLE_FUNCTION)))
+            refuse(op, LZ_ERR_PROGRAM, "cannot stand here");
+        read_op(s, in, op);
+        has_returned = role == LZ_ROLE_RETURN;
+    }
+    if (count || has_returned == is_module)
+        refuse(owner, LZ_ERR_PROGRAM, "has a region that does not end with its one return");
+}
+
+/* The body of a function or a node becomes a region, which is returned. Any other is read in
+   place, with the owner's operands as its arguments. */
+static lz_region *read_block(reading *s, lz_bytes *in, draft *owner)
+{
+    bool has_arguments, is_region = owner->kind->syntax || owner->kind->role == LZ_ROLE_FUNCTION;
+    int n_ops = lz_check_count(in, lz_take_flagged(in, &has_arguments));
+    owner->types.n = 0;
+    int n_args = has_arguments ? take_arguments(in, is_region ? &owner->types : NULL) : 0;
+    if (!is_region && n_args != owner->in.n)
+        refuse(owner, LZ_ERR_PROGRAM, "needs an operand for each argument of its region");
+
+    lz_builder *b = &s->r.b;
+    lz_region *outer = is_region ? lz_region_begin(b, n_args, owner->types.at) : NULL;
+    for (int i = 0; i < n_args; i++)
+        define(s, owner, is_region ? &b->region->args[i] : owner->in.at[i]);
+    read_ops(s, in, owner, n_ops);
+    return is_region ? lz_region_end(b, outer, owner->inner->in.n, owner->inner->in.at) : NULL;
+}
+
+/* NULL for a function that is only declared. */
+static lz_region *read_region(reading *s, lz_bytes *in, draft *owner)
+{
+    uint64_t blocks = lz_take_number(in);
+    if (!blocks && owner->kind->role == LZ_ROLE_FUNCTION)
+        return NULL;
+    if (blocks != 1)
+        refuse(owner, LZ_ERR_UNSUPPORTED, "has a region that is not one block");
+    if (s->depth++ > LZ_MAX_NESTING + 1) /* a module's body and a function's are not nested */
+        lz_bytes_error(in, LZ_ERR_LIMIT, "regions nest deeper than the limit of %d",
+                       LZ_MAX_NESTING);
+
+    scope outer = s->scope;
+    int first = s->values.n, count = lz_take_count(in);
+    lz_charge(in, count);
+    for (int i = 0; i < count; i++)
+        LZ_PUSH(&s->r.scratch, s->values, NULL);
+    s->scope = (scope){owner->is_isolated ? first : outer.base, first, s->values.n};
+    lz_region *region = read_block(s, in, owner);
+    s->scope = outer;
+    s->values.n = first;
+    s->depth--;
+    return region;
+}
+
+static void read_regions(reading *s, lz_bytes *in, draft *op)
+{
+    lz_bytes section;
+    if (op->n_regions && op->is_isolated && s->r.version >= LZ_BYTECODE_REGION_SECTIONS) {
+        int id;
+        section = lz_take_section(in, &id);
+        in = &section;
+        if (id != LZ_SECTION_OPS)
+            refuse(op, LZ_ERR_PROGRAM, "is not followed by its regions");
+    }
+    op->regions.n = 0;
+    for (int i = 0; i < op->n_regions; i++)
+        LZ_PUSH(&s->r.scratch, op->regions, read_region(s, in, op));
+    s->r.b.at = lz_bytes_place(&op->start);
+}
+
+/* Nodes */
+
+/* VHLO has no chlo, so such an op comes as a composite with its name. Where we have that op, it is
+   more accurate and quicker than the decomposition. */
+static const lz_syntax *unwrap_composite(lz_reader *r, draft *op)
+{
+    const char *name = lz_decode_string(attr_of(op, "name"));
+    const lz_syntax *chlo =
+        strncmp(name, "chlo.", strlen("chlo.")) ? NULL : lz_syntax_named(r, name);
+    op->regions.n = 0; /* they only describe the decomposition */
+    if (!chlo || !(lz_op_has(chlo->op, LZ_ELEMENTWISE) || chlo->op == LZ_OP_TOP_K))
+        return op->kind->syntax;
+    lz_decode_dictionary(attr_of(op, "composite_attributes"), &op->named);
+    return chlo;
+}
+
+static void build_node(reading *s, draft *op)
+{
+    lz_reader *r = &s->r;
+    const lz_syntax *syntax = op->kind->syntax;
+    if (syntax->op == LZ_OP_COMPOSITE)
+        syntax = unwrap_composite(r, op);
+    op->types.n = op->attrs.n = 0;
+    for (int i = 0; i < op->n_results; i++)
+        LZ_PUSH(&r->scratch, op->types, lz_take_type(&op->result_types));
+    lz_decode_attrs(r, syntax, &op->named, &op->attrs);
+    lz_value **results = lz_build_all(
+        &r->b, (lz_recipe){syntax->op, op->in.n, op->attrs.n, op->regions.n, op->types.n, op->in.at,
+                           op->attrs.at, op->regions.at, op->types.at});
+    for (int i = 0; i < op->n_results; i++)
+        define(s, op, results[i]);
+    if (syntax->op == LZ_OP_CALL || syntax->op == LZ_OP_COMPOSITE)
+        LZ_PUSH(&r->scratch, s->calls, r->b.region->last);
+}
+
+/* Functions */
+
+static const bool *find_donations(lz_reader *r, const draft *op, int n_args)
+{
+    lz_bytes in = lz_open_array(attr_of(op, "arg_attrs"));
+    bool *donated = NULL;
+    lz_named_list marks = {0};
+    for (int i = 0, count = lz_take_count(&in); i < count && i < n_args; i++) {
+        marks.n = 0;
+        lz_decode_dictionary(lz_take_attr(&in), &marks);
+        const lz_encoded *donor = lz_named_find(&marks, LZ_BUFFER_DONOR);
+        if (!lz_named_find(&marks, LZ_ALIASING_OUTPUT) && !(donor && lz_decode_integer(donor)))
+            continue;
+        donated = donated ? donated : LZ_NEW(&r->b.module->arena, bool, n_args);
+        donated[i] = true;
+    }
+    return donated;
+}
+
+static bool has_signature(const lz_region *body, lz_type_list arguments, lz_type_list results)
+{
+    bool agrees = body->n_args == arguments.n && body->n_results == results.n;
+    for (int i = 0; agrees && i < arguments.n; i++)
+        agrees = lz_type_equal(body->args[i].type, arguments.at[i]);
+    for (int i = 0; agrees && i < results.n; i++)
+        agrees = lz_type_equal(body->results[i]->type, results.at[i]);
+    return agrees;
+}
+
+static void add_function(lz_reader *r, const draft *op)
+{
+    const char *name = lz_decode_string(attr_of(op, "sym_name"));
+    const char *visibility = lz_decode_string(attr_of(op, "sym_visibility"));
+    lz_type_list arguments = {0}, results = {0};
+    lz_bytes type = lz_open_type(attr_of(op, "function_type"));
+    lz_take_function_type(&type, &arguments, &results);
+    lz_region *body = op->regions.at[0];
+    if (lz_module_find(r->b.module, name))
+        lz_bytes_error(&op->start, LZ_ERR_PROGRAM, "@%s is already defined", name);
+    if (body && !has_signature(body, arguments, results))
+        lz_bytes_error(&op->start, LZ_ERR_PROGRAM, "the body of @%s does not have its type", name);
+
+    lz_function *function = lz_module_add(r->b.module, name, body);
+    function->at = r->b.at;
+    function->is_private = *visibility && strcmp(visibility, "public") != 0;
+    function->donated = find_donations(r, op, arguments.n);
+    if (!body)
+        function->declaration =
+            lz_build_declaration(&r->b, arguments.n, arguments.at, results.n, results.at);
+}
+
+/* The rest of an op whose head has been taken. */
+static void read_op(reading *s, lz_bytes *in, draft *op)
+{
+    lz_op_role role = op->kind->role;
+    bool has_body =
+        role == LZ_ROLE_MODULE || role == LZ_ROLE_FUNCTION || role == LZ_ROLE_PER_DEVICE;
+    bool has_results = role == LZ_ROLE_IDENTITY || role == LZ_ROLE_PER_DEVICE;
+    if (role != LZ_ROLE_NODE && (op->n_regions != has_body || (op->n_results && !has_results)))
+        refuse(op, LZ_ERR_PROGRAM, "has the wrong number of regions or results");
+    if (role == LZ_ROLE_PER_DEVICE && s->partitions != 1)
+        refuse(op, LZ_ERR_UNSUPPORTED, "is supported only in a program for one device");
+
+    read_regions(s, in, op);
+    if (role == LZ_ROLE_NODE)
+        build_node(s, op);
+    else if (role == LZ_ROLE_FUNCTION)
+        add_function(&s->r, op);
+    else if (has_results)
+        define_as(s, op, role == LZ_ROLE_IDENTITY ? op : op->inner);
+}
+
+static void read_file(void *context)
+{
+    reading *s = context;
+    lz_read_container(&s->r, s->file);
+    lz_bytes *in = &s->r.ops;
+    bool has_arguments;
+    draft module = {0};
+    if (lz_take_flagged(in, &has_arguments) == 1 && !has_arguments)
+        take_head(s, in, &module);
+    if (!module.kind || module.kind->role != LZ_ROLE_MODULE)
+        lz_bytes_error(in, LZ_ERR_PROGRAM, "expected one module");
+    const lz_encoded *partitions = lz_named_find(&module.named, "mhlo.num_partitions");
+    s->partitions = partitions ? lz_decode_integer(partitions) : 1;
+    read_op(s, in, &module);
+
+    for (int i = 0; i < s->calls.n; i++) {
+        s->r.b.at = s->calls.at[i]->at;
+        lz_verify_callee(&s->r.b, s->calls.at[i]);
+    }
+}
+
+void lz_read_bytecode(lz_module *module, const char *file, const void *bytes, size_t size)
+{
+    enum { MOST_EXPANSION = 256 };
+    module->file = LZ_COPY(&module->arena, file, strlen(file) + 1);
+    reading s = {.r = {.b = {.module = module, .verbatim = true},
+                       .start = bytes,
+                       .budget = MOST_EXPANSION * (int64_t)size}};
+    s.file = (lz_bytes){bytes, s.r.start + size, &s.r};
+    lz_status status = lz_try(read_file, &s);
+    lz_arena_free(&s.r.scratch);
+    lz_throw_if(status);
+}

@@ -1,0 +1,144 @@
+/* What the parts of the bytecode reader share.
+
+   A file is some tables (strings, op names, attributes, types, properties) and a stream of ops that
+   refer to them by index. Entries are decoded only when an op needs them, so locations, shardings
+   and whatever else we have no use for may be in any dialect.
+
+   Every byte is read through an lz_bytes, which knows its end, and no count is believed that
+   exceeds the bytes left. Entries are shared, so a small file could stand for a huge program: each
+   use of one is charged to a budget, which keeps time and memory in proportion to the file. */
+#ifndef LZ_IR_BYTECODE_READER_H
+#define LZ_IR_BYTECODE_READER_H
+
+#include "ir/build.h"
+#include "ir/scan.h"
+#include "ir/syntax.h"
+
+typedef struct lz_reader lz_reader;
+
+/* What is left to read of some part of the file. */
+typedef struct lz_bytes {
+    const uint8_t *at, *end;
+    lz_reader *reader;
+} lz_bytes;
+
+/* The first version of the container to have each feature. */
+enum {
+    LZ_BYTECODE_DIALECT_VERSIONS = 1,
+    LZ_BYTECODE_REGION_SECTIONS = 2,
+    LZ_BYTECODE_USE_LISTS = 3,
+    LZ_BYTECODE_OPTIONAL_LOCATIONS = 4,
+    LZ_BYTECODE_PROPERTIES = 5,
+    LZ_BYTECODE_NEWEST = 6,
+};
+
+enum { LZ_SECTION_OPS = 4 };
+
+typedef enum lz_entry_dialect { LZ_IN_BUILTIN, LZ_IN_VHLO, LZ_IN_OTHER } lz_entry_dialect;
+
+/* An attribute or a type. */
+typedef struct lz_encoded {
+    lz_bytes bytes;
+    lz_entry_dialect dialect; /* LZ_IN_OTHER too if it is stored as text */
+    const void *decoded;      /* an lz_dense or an lz_type, once it has been needed */
+    int64_t weight;           /* of a type: how many it is made of */
+} lz_encoded;
+
+typedef enum lz_op_role {
+    LZ_ROLE_UNKNOWN, /* not yet looked up */
+    LZ_ROLE_NODE,
+    LZ_ROLE_MODULE,
+    LZ_ROLE_FUNCTION,
+    LZ_ROLE_RETURN,
+    LZ_ROLE_IDENTITY,
+    LZ_ROLE_PER_DEVICE, /* on one device, it is its body */
+    LZ_ROLE_IGNORED,
+} lz_op_role;
+
+typedef struct lz_op_kind {
+    lz_word dialect, name;
+    lz_op_role role;
+    const lz_syntax *syntax;     /* of a node */
+    LZ_LIST(lz_word) properties; /* their names, in the order in which they are stored */
+} lz_op_kind;
+
+typedef struct lz_named {
+    lz_word name;
+    lz_encoded *value;
+} lz_named;
+
+typedef LZ_LIST(lz_named) lz_named_list;
+typedef LZ_LIST(lz_attr) lz_attr_list;
+typedef LZ_LIST(lz_type) lz_type_list;
+
+struct lz_reader {
+    lz_builder b;
+    lz_arena scratch;
+    const uint8_t *start;
+    uint64_t version;
+    int64_t budget;
+
+    LZ_LIST(lz_word) strings;
+    LZ_LIST(lz_op_kind) kinds;
+    LZ_LIST(lz_encoded) attrs, types;
+    LZ_LIST(lz_bytes) properties;
+    lz_bytes ops;
+
+    const lz_syntax *syntaxes[LZ_OP_COUNT];
+};
+
+/* container.c */
+
+lz_location lz_bytes_place(const lz_bytes *in);
+_Noreturn void lz_bytes_error(const lz_bytes *in, lz_status status, const char *format, ...)
+    LZ_PRINTF(3, 4);
+void lz_charge(const lz_bytes *in, int64_t cost);
+
+lz_bytes lz_take_bytes(lz_bytes *in, uint64_t count);
+uint8_t lz_take_byte(lz_bytes *in);
+uint64_t lz_take_number(lz_bytes *in);
+int64_t lz_take_signed(lz_bytes *in);
+/* A number with a flag in its lowest bit. */
+uint64_t lz_take_flagged(lz_bytes *in, bool *flag);
+/* Of things that take at least a byte each, and are still to come. */
+int lz_check_count(const lz_bytes *in, uint64_t count);
+int lz_take_count(lz_bytes *in);
+int lz_check_index(const lz_bytes *in, uint64_t index, int count, const char *what);
+lz_word lz_take_string(lz_bytes *in);
+lz_encoded *lz_take_attr(lz_bytes *in);
+lz_bytes lz_take_section(lz_bytes *in, int *id);
+
+/* Fills in the reader's tables. */
+void lz_read_container(lz_reader *r, lz_bytes file);
+
+/* types.c. Types are in the module's arena. */
+
+lz_type lz_type_at(const lz_bytes *in, uint64_t index);
+lz_type lz_take_type(lz_bytes *in);
+void lz_take_function_type(lz_bytes *in, lz_type_list *arguments, lz_type_list *results);
+/* An element type's name in MLIR, which may be one that no tensor has; NULL for `none`. */
+const char *lz_take_type_name(lz_bytes *in);
+
+/* attrs.c */
+
+/* NULL if it is not there. */
+lz_encoded *lz_named_find(const lz_named_list *list, const char *name);
+void lz_decode_dictionary(const lz_encoded *attr, lz_named_list *entries);
+int64_t lz_decode_integer(const lz_encoded *attr);
+/* Terminated, and part of the file. */
+const char *lz_decode_string(const lz_encoded *attr);
+/* These leave the cursor at the list of items, and at the type. */
+lz_bytes lz_open_array(const lz_encoded *attr);
+lz_bytes lz_open_type(const lz_encoded *attr);
+/* Adds those of the attributes that the op's template names. */
+void lz_decode_attrs(lz_reader *r, const lz_syntax *syntax, const lz_named_list *given,
+                     lz_attr_list *attrs);
+
+/* kinds.c */
+
+/* Finds out what an op's name means, if that is not yet known. */
+const lz_op_kind *lz_take_op_kind(lz_bytes *in);
+/* That of the op with this name in the op table, or NULL. */
+const lz_syntax *lz_syntax_named(lz_reader *r, const char *name);
+
+#endif
