@@ -1,0 +1,92 @@
+/* The table through which a PJRT client finds everything else. */
+#include "lazuli/pjrt.h"
+#include "pjrt/plugin.h"
+
+#define DOES(name, shape)
+#define SAME(name, shape, other)
+#define LACKS(name)                                                                                \
+    static pjrt_error *pjrt_##name(pjrt_no_args *args)                                             \
+    {                                                                                              \
+        (void)args;                                                                                \
+        return pjrt_fail(PJRT_UNIMPLEMENTED, "Lazuli does not implement PJRT_%s", #name);          \
+    }
+#include "pjrt/functions.def"
+#undef DOES
+#undef SAME
+#undef LACKS
+
+typedef void (*slot)(void);
+
+#define LACKS(name) slot name;
+#define DOES(name, shape) LACKS(name)
+#define SAME(name, shape, other) LACKS(name)
+typedef struct {
+    size_t size;
+    int type;
+    const void *next;
+#include "pjrt/layouts.def"
+} layouts_extension;
+
+struct PJRT_Api {
+    pjrt_head head;
+    struct {
+        pjrt_head head;
+        int major, minor;
+    } version;
+#include "pjrt/functions.def"
+};
+#undef SAME
+#undef LACKS
+
+#define LACKS(name) (slot) pjrt_##name,
+#define SAME(name, shape, other) LACKS(other)
+static const layouts_extension layouts = {
+    sizeof layouts,
+    PJRT_LAYOUTS_EXTENSION,
+    NULL,
+#include "pjrt/layouts.def"
+};
+
+static const struct PJRT_Api api = {
+    {sizeof api, &layouts},
+    {{sizeof api.version, NULL}, 0, PJRT_MINOR_VERSION},
+#include "pjrt/functions.def"
+};
+
+const struct PJRT_Api *GetPjrtApi(void)
+{
+    return &api;
+}
+
+pjrt_error *pjrt_Plugin_Initialize(pjrt_no_args *args)
+{
+    (void)args;
+    return NULL;
+}
+
+/* A client writes its programs for a version in this range. */
+pjrt_error *pjrt_Plugin_Attributes(pjrt_attributes_args *args)
+{
+#define VERSION(name, ...)                                                                         \
+    {                                                                                              \
+        {sizeof(pjrt_named_value), NULL}, name, sizeof name - 1, PJRT_LIST_VALUE, __VA_ARGS__, 3   \
+    }
+    static const int64_t newest[] = {1, 17, 0}, oldest[] = {0, 9, 0};
+    static const pjrt_named_value versions[] = {VERSION("stablehlo_current_version", newest),
+                                                VERSION("stablehlo_minimum_version", oldest)};
+    args->attributes = versions;
+    args->count = sizeof versions / sizeof *versions;
+    return NULL;
+}
+
+static void release_nothing(void *owner)
+{
+    (void)owner;
+}
+
+pjrt_error *pjrt_lend(pjrt_lent_args *args, const void *items, size_t count)
+{
+    args->owner = NULL;
+    args->release = release_nothing;
+    return ANSWER_LIST(args, items, count);
+}

@@ -1,0 +1,177 @@
+/* Buffers, their contents, and what a client may ask of them. */
+#include "pjrt/plugin.h"
+
+pjrt_contents *pjrt_contents_keep(pjrt_contents *contents)
+{
+    contents->references++;
+    return contents;
+}
+
+void pjrt_contents_drop(pjrt_contents *contents)
+{
+    if (!contents || --contents->references)
+        return;
+    pjrt_event_drop(contents->ready);
+    lz_array_drop(contents->array);
+    free(contents);
+}
+
+pjrt_buffer *pjrt_buffer_new(pjrt_device *device, lz_array_type type, pjrt_event *ready)
+{
+    pjrt_buffer *buffer = malloc(sizeof *buffer + type.rank * sizeof *type.shape);
+    pjrt_contents *contents = malloc(sizeof *contents);
+    if (!buffer || !contents) {
+        free(buffer);
+        free(contents);
+        return NULL;
+    }
+    *contents = (pjrt_contents){1, pjrt_event_keep(ready), NULL};
+    *buffer = (pjrt_buffer){device,
+                            {type.dtype, type.rank, buffer->shape},
+                            PTHREAD_MUTEX_INITIALIZER,
+                            .contents = contents};
+    for (int i = 0; i < type.rank; i++)
+        buffer->shape[i] = type.shape[i];
+    return buffer;
+}
+
+void pjrt_buffer_delete(pjrt_buffer *buffer)
+{
+    pthread_mutex_lock(&buffer->lock);
+    pjrt_contents *contents = buffer->contents;
+    buffer->contents = NULL;
+    pthread_mutex_unlock(&buffer->lock);
+    pjrt_contents_drop(contents);
+}
+
+void pjrt_buffer_free(pjrt_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    pjrt_contents_drop(buffer->contents);
+    pjrt_contents_drop(buffer->exposed);
+    free(buffer);
+}
+
+pjrt_error *pjrt_buffer_contents(pjrt_buffer *buffer, pjrt_contents **contents)
+{
+    pthread_mutex_lock(&buffer->lock);
+    *contents = buffer->contents ? pjrt_contents_keep(buffer->contents) : NULL;
+    pthread_mutex_unlock(&buffer->lock);
+    return *contents ? NULL
+                     : pjrt_fail(PJRT_INVALID_ARGUMENT, "Buffer has been deleted or donated.");
+}
+
+pjrt_error *pjrt_Buffer_Destroy(pjrt_object_args *args)
+{
+    pjrt_buffer_free(args->object);
+    return NULL;
+}
+
+pjrt_error *pjrt_Buffer_Delete(pjrt_object_args *args)
+{
+    pjrt_buffer_delete(args->object);
+    return NULL;
+}
+
+pjrt_error *pjrt_Buffer_IsDeleted(pjrt_bool_args *args)
+{
+    pjrt_buffer *buffer = args->object;
+    pthread_mutex_lock(&buffer->lock);
+    args->answer = !buffer->contents;
+    pthread_mutex_unlock(&buffer->lock);
+    return NULL;
+}
+
+/* For a deleted buffer, it is the event that has the error. */
+pjrt_error *pjrt_Buffer_ReadyEvent(pjrt_pointer_args *args)
+{
+    pjrt_contents *contents;
+    pjrt_error *error = pjrt_buffer_contents(args->object, &contents);
+    pjrt_event *event = error ? pjrt_event_new() : pjrt_event_keep(contents->ready);
+    pjrt_contents_drop(contents);
+    if (!event)
+        return error;
+    if (error)
+        pjrt_event_finish(pjrt_event_keep(event), error);
+    return ANSWER(args, event);
+}
+
+/* Asking */
+
+pjrt_error *pjrt_Buffer_ElementType(pjrt_int_args *args)
+{
+    const pjrt_buffer *buffer = args->object;
+    return ANSWER(args, pjrt_type_of(buffer->type.dtype));
+}
+
+pjrt_error *pjrt_Buffer_Dimensions(pjrt_list_args *args)
+{
+    const pjrt_buffer *buffer = args->object;
+    return ANSWER_LIST(args, buffer->shape, buffer->type.rank);
+}
+
+pjrt_error *pjrt_Buffer_DynamicDimensionIndices(pjrt_list_args *args)
+{
+    return ANSWER_LIST(args, NULL, 0);
+}
+
+pjrt_error *pjrt_Buffer_OnDeviceSizeInBytes(pjrt_size_args *args)
+{
+    const pjrt_buffer *buffer = args->object;
+    return ANSWER(args, pjrt_type_bytes(buffer->type));
+}
+
+pjrt_error *pjrt_Buffer_Device(pjrt_pointer_args *args)
+{
+    const pjrt_buffer *buffer = args->object;
+    return ANSWER(args, buffer->device);
+}
+
+pjrt_error *pjrt_Buffer_IsOnCpu(pjrt_bool_args *args)
+{
+    const pjrt_buffer *buffer = args->object;
+    return ANSWER(args, buffer->device->device.kind == LZ_DEVICE_CPU);
+}
+
+/* Reading in place. Exposed contents outlast deletion, and a program that is given them as a
+   donation works on a copy. */
+
+pjrt_error *pjrt_Buffer_IncreaseExternalReferenceCount(pjrt_object_args *args)
+{
+    pjrt_buffer *buffer = args->object;
+    pjrt_contents *contents;
+    PJRT_PASS(pjrt_buffer_contents(buffer, &contents));
+    pthread_mutex_lock(&buffer->lock);
+    if (!buffer->external_references++)
+        buffer->exposed = pjrt_contents_keep(contents);
+    pthread_mutex_unlock(&buffer->lock);
+    pjrt_contents_drop(contents);
+    return NULL;
+}
+
+pjrt_error *pjrt_Buffer_DecreaseExternalReferenceCount(pjrt_object_args *args)
+{
+    pjrt_buffer *buffer = args->object;
+    pthread_mutex_lock(&buffer->lock);
+    pjrt_contents *exposed = buffer->exposed;
+    bool is_last = exposed && !--buffer->external_references;
+    if (is_last)
+        buffer->exposed = NULL;
+    pthread_mutex_unlock(&buffer->lock);
+    if (is_last)
+        pjrt_contents_drop(exposed);
+    return exposed ? NULL
+                   : pjrt_fail(PJRT_INVALID_ARGUMENT, "the buffer has no external reference");
+}
+
+/* A result has no address until its program has run, so this waits. */
+pjrt_error *pjrt_Buffer_UnsafePointer(pjrt_pointer_args *args)
+{
+    pjrt_contents *contents;
+    PJRT_PASS(pjrt_buffer_contents(args->object, &contents));
+    pjrt_error *error = pjrt_event_wait(contents->ready);
+    args->answer = error ? NULL : lz_array_data(contents->array);
+    pjrt_contents_drop(contents);
+    return error;
+}

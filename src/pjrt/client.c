@@ -1,0 +1,199 @@
+/* Clients and their devices. A device is also its own description, and its one memory. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "pjrt/plugin.h"
+
+static bool is_cpu(const pjrt_device *device)
+{
+    return device->device.kind == LZ_DEVICE_CPU;
+}
+
+static void free_client(pjrt_client *client)
+{
+    for (int i = 0; client && i < client->n_devices; i++) {
+        pjrt_queue_close(&client->devices[i]->queue);
+        free(client->devices[i]);
+    }
+    free(client);
+}
+
+static pjrt_error *add_device(pjrt_client *client, lz_device found)
+{
+    pjrt_device *device = malloc(sizeof *device);
+    if (!device)
+        return pjrt_out_of_memory();
+    *device = (pjrt_device){device, client->n_devices, found, .queue = PJRT_QUEUE};
+    snprintf(device->name, sizeof device->name, "Lazuli%sDevice(id=%d)",
+             is_cpu(device) ? "" : "Cuda", device->id);
+    client->devices[client->n_devices++] = device;
+    return NULL;
+}
+
+/* "cuda" stands for all of the GPUs. */
+static pjrt_error *add_devices(pjrt_client *client, const char *name)
+{
+    lz_device found;
+    PJRT_PASS(pjrt_check(lz_device_find(name, &found)));
+    PJRT_PASS(add_device(client, found));
+    while (!strcmp(name, "cuda") && client->n_devices < PJRT_MOST_DEVICES) {
+        char next[32];
+        snprintf(next, sizeof next, "cuda:%d", client->n_devices);
+        if (lz_device_find(next, &found) != LZ_OK)
+            break;
+        PJRT_PASS(add_device(client, found));
+    }
+    return NULL;
+}
+
+/* Clients send options of their own, such as a node's number, which are ignored. */
+pjrt_error *pjrt_Client_Create(pjrt_create_args *args)
+{
+    char name[32] = "cpu";
+    for (size_t i = 0; i < args->n_options; i++) {
+        const pjrt_named_value *option = &args->options[i];
+        if (option->name_size != strlen("device") ||
+            memcmp(option->name, "device", option->name_size) != 0)
+            continue;
+        if (option->type != PJRT_STRING_VALUE)
+            return pjrt_fail(PJRT_INVALID_ARGUMENT, "the option 'device' must be a string");
+        snprintf(name, sizeof name, "%.*s", (int)option->value_size, (const char *)option->value);
+    }
+    pjrt_client *client = calloc(1, sizeof *client);
+    pjrt_error *error = client ? add_devices(client, name) : pjrt_out_of_memory();
+    if (error)
+        free_client(client);
+    else
+        args->client = client;
+    return error;
+}
+
+pjrt_error *pjrt_Client_Destroy(pjrt_object_args *args)
+{
+    free_client(args->object);
+    return NULL;
+}
+
+pjrt_error *pjrt_Client_PlatformName(pjrt_list_args *args)
+{
+    const pjrt_client *client = args->object;
+    const char *name = is_cpu(client->devices[0]) ? "lazuli" : "lazuli_cuda";
+    return ANSWER_TEXT(args, name);
+}
+
+pjrt_error *pjrt_Client_PlatformVersion(pjrt_list_args *args)
+{
+    return ANSWER_TEXT(args, lz_version());
+}
+
+pjrt_error *pjrt_Client_ProcessIndex(pjrt_int_args *args)
+{
+    return ANSWER(args, 0);
+}
+
+pjrt_error *pjrt_Client_Devices(pjrt_list_args *args)
+{
+    const pjrt_client *client = args->object;
+    return ANSWER_LIST(args, client->devices, client->n_devices);
+}
+
+pjrt_error *pjrt_find_device(const pjrt_client *client, int64_t id, pjrt_device **device)
+{
+    if (id < 0 || id >= client->n_devices)
+        return pjrt_fail(PJRT_INVALID_ARGUMENT, "there is no device %" PRId64 ", but only %d", id,
+                         client->n_devices);
+    *device = client->devices[id];
+    return NULL;
+}
+
+pjrt_error *pjrt_Client_LookupDevice(pjrt_lookup_args *args)
+{
+    return pjrt_find_device(args->client, args->id, &args->device);
+}
+
+/* By hardware id, which is CUDA's index. */
+pjrt_error *pjrt_Client_LookupAddressableDevice(pjrt_lookup_args *args)
+{
+    int64_t first = args->client->devices[0]->device.index;
+    return pjrt_find_device(args->client, args->id - first, &args->device);
+}
+
+pjrt_error *pjrt_Client_DefaultDeviceAssignment(pjrt_assignment_args *args)
+{
+    if (args->n_replicas != 1 || args->n_partitions != 1 || args->capacity < 1)
+        return pjrt_fail(PJRT_UNIMPLEMENTED, "Lazuli runs a program on one device");
+    args->devices[0] = 0;
+    return NULL;
+}
+
+/* Devices */
+
+pjrt_error *pjrt_Device_GetDescription(pjrt_pointer_args *args)
+{
+    return ANSWER(args, args->object);
+}
+
+pjrt_error *pjrt_Device_AddressableMemories(pjrt_list_args *args)
+{
+    const pjrt_device *device = args->object;
+    return ANSWER_LIST(args, &device->self, 1);
+}
+
+pjrt_error *pjrt_Device_IsAddressable(pjrt_bool_args *args)
+{
+    return ANSWER(args, true);
+}
+
+pjrt_error *pjrt_Device_LocalHardwareId(pjrt_int_args *args)
+{
+    const pjrt_device *device = args->object;
+    return ANSWER(args, device->device.index);
+}
+
+pjrt_error *pjrt_Device_GetAttributes(pjrt_lent_args *args)
+{
+    return pjrt_lend(args, NULL, 0);
+}
+
+/* The library counts its buffers on all devices together. */
+pjrt_error *pjrt_Device_MemoryStats(pjrt_memory_stats_args *args)
+{
+    memset(&args->bytes, 0, args->head.size - offsetof(pjrt_memory_stats_args, bytes));
+    args->bytes = lz_counter_value(LZ_COUNT_LIVE_BYTES);
+    args->peak_bytes = lz_counter_value(LZ_COUNT_PEAK_BYTES);
+    args->has_peak_bytes = true;
+    return NULL;
+}
+
+pjrt_error *pjrt_DeviceDescription_Id(pjrt_int_args *args)
+{
+    const pjrt_device *device = args->object;
+    return ANSWER(args, device->id);
+}
+
+pjrt_error *pjrt_DeviceDescription_Attributes(pjrt_counted_args *args)
+{
+    return ANSWER_LIST(args, NULL, 0);
+}
+
+pjrt_error *pjrt_DeviceDescription_Kind(pjrt_list_args *args)
+{
+    const char *kind = is_cpu(args->object) ? "cpu" : "cuda";
+    return ANSWER_TEXT(args, kind);
+}
+
+pjrt_error *pjrt_DeviceDescription_ToString(pjrt_list_args *args)
+{
+    const pjrt_device *device = args->object;
+    return ANSWER_TEXT(args, device->name);
+}
+
+pjrt_error *pjrt_Memory_Kind(pjrt_list_args *args)
+{
+    return ANSWER_TEXT(args, PJRT_MEMORY_KIND);
+}
+
+pjrt_error *pjrt_Memory_Kind_Id(pjrt_int_args *args)
+{
+    return ANSWER(args, 0);
+}

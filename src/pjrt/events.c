@@ -1,0 +1,136 @@
+#include "pjrt/plugin.h"
+
+typedef struct listener {
+    void (*callback)(pjrt_error *error, void *context);
+    void *context;
+    struct listener *next;
+} listener;
+
+struct pjrt_event {
+    atomic_int references;
+    atomic_bool has_happened; /* after which error does not change, and nothing needs the lock */
+    pjrt_error *error;
+    pthread_mutex_t lock;
+    pthread_cond_t happened;
+    listener *listeners;
+};
+
+static pjrt_event past = {.has_happened = true};
+
+pjrt_event *pjrt_event_past(void)
+{
+    return &past;
+}
+
+pjrt_event *pjrt_event_new(void)
+{
+    pjrt_event *event = malloc(sizeof *event);
+    if (event)
+        *event = (pjrt_event){.references = 1,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .happened = PTHREAD_COND_INITIALIZER};
+    return event;
+}
+
+pjrt_event *pjrt_event_keep(pjrt_event *event)
+{
+    if (event != &past)
+        event->references++;
+    return event;
+}
+
+void pjrt_event_drop(pjrt_event *event)
+{
+    if (!event || event == &past || --event->references)
+        return;
+    pjrt_error_drop(event->error);
+    free(event);
+}
+
+void pjrt_event_finish(pjrt_event *event, pjrt_error *error)
+{
+    pthread_mutex_lock(&event->lock);
+    event->error = error;
+    event->has_happened = true;
+    pthread_cond_broadcast(&event->happened);
+    pthread_mutex_unlock(&event->lock);
+    while (event->listeners) {
+        listener *first = event->listeners;
+        event->listeners = first->next;
+        first->callback(pjrt_error_keep(error), first->context);
+        free(first);
+    }
+    pjrt_event_drop(event);
+}
+
+pjrt_error *pjrt_event_wait(pjrt_event *event)
+{
+    if (!event->has_happened) {
+        pthread_mutex_lock(&event->lock);
+        while (!event->has_happened)
+            pthread_cond_wait(&event->happened, &event->lock);
+        pthread_mutex_unlock(&event->lock);
+    }
+    return pjrt_error_keep(event->error);
+}
+
+pjrt_error *pjrt_event_then(pjrt_event *event, void (*callback)(pjrt_error *error, void *context),
+                            void *context)
+{
+    if (!event->has_happened) {
+        listener *added = malloc(sizeof *added);
+        if (!added)
+            return pjrt_out_of_memory();
+        pthread_mutex_lock(&event->lock);
+        bool is_in_time = !event->has_happened;
+        if (is_in_time) {
+            *added = (listener){callback, context, event->listeners};
+            event->listeners = added;
+        }
+        pthread_mutex_unlock(&event->lock);
+        if (is_in_time)
+            return NULL;
+        free(added);
+    }
+    callback(pjrt_error_keep(event->error), context);
+    return NULL;
+}
+
+pjrt_error *pjrt_Event_Create(pjrt_object_args *args)
+{
+    args->object = pjrt_event_new();
+    return args->object ? NULL : pjrt_out_of_memory();
+}
+
+pjrt_error *pjrt_Event_Set(pjrt_set_event_args *args)
+{
+    if (args->event->has_happened)
+        return pjrt_fail(PJRT_FAILED_PRECONDITION, "the event has already been set");
+    pjrt_error *error = args->code == PJRT_OK
+                            ? NULL
+                            : pjrt_fail(args->code, "%.*s", (int)args->message_size, args->message);
+    pjrt_event_finish(pjrt_event_keep(args->event), error);
+    return NULL;
+}
+
+pjrt_error *pjrt_Event_Destroy(pjrt_object_args *args)
+{
+    pjrt_event_drop(args->object);
+    return NULL;
+}
+
+pjrt_error *pjrt_Event_IsReady(pjrt_bool_args *args)
+{
+    const pjrt_event *event = args->object;
+    return ANSWER(args, event->has_happened);
+}
+
+pjrt_error *pjrt_Event_Await(pjrt_object_args *args)
+{
+    return pjrt_event_wait(args->object);
+}
+
+pjrt_error *pjrt_Event_OnReady(pjrt_on_ready_args *args)
+{
+    return pjrt_event_then(args->event, args->callback, args->context);
+}

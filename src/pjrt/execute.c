@@ -1,0 +1,137 @@
+/* Running an executable.
+
+   Handing a run to the device's thread lets the caller prepare the next one meanwhile, but costs
+   more than a small program takes. So an executable runs on the caller's thread until a run of it
+   proves slow. */
+#include <time.h>
+
+#include "pjrt/plugin.h"
+
+enum { SLOW_NS = 200000 };
+
+typedef struct {
+    pjrt_task task;
+    pjrt_executable *executable;
+    pjrt_event *done;
+    int n_arguments, n_results;
+    /* Each has the arguments and then the results. */
+    lz_array **arrays;
+    pjrt_contents *contents[];
+} launch;
+
+static void free_launch(launch *l)
+{
+    for (int i = 0; i < l->n_arguments + l->n_results; i++) {
+        pjrt_contents_drop(l->contents[i]);
+        lz_array_drop(l->arrays[i]);
+    }
+    pjrt_executable_drop(l->executable);
+    free(l);
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Each argument's contents are traded for their array. If nothing else has those contents, that
+   leaves the one reference which lets the library overwrite a donated array. */
+static pjrt_error *call(launch *l)
+{
+    for (int i = 0; i < l->n_arguments; i++) {
+        PJRT_PASS(pjrt_event_wait(l->contents[i]->ready));
+        l->arrays[i] = lz_array_keep(l->contents[i]->array);
+        pjrt_contents_drop(l->contents[i]);
+        l->contents[i] = NULL;
+    }
+    int64_t began = now_ns();
+    PJRT_PASS(pjrt_check(lz_executable_call(l->executable->code, l->n_arguments, l->arrays,
+                                            l->n_results, l->arrays + l->n_arguments)));
+    l->executable->is_slow = now_ns() - began > SLOW_NS;
+    for (int i = l->n_arguments; i < l->n_arguments + l->n_results; i++)
+        l->contents[i]->array = lz_array_keep(l->arrays[i]);
+    return NULL;
+}
+
+static void run(pjrt_task *task)
+{
+    launch *l = (launch *)task;
+    pjrt_event *done = l->done;
+    pjrt_error *error = call(l);
+    free_launch(l); /* first, so that whoever waits finds the results theirs to donate */
+    pjrt_event_finish(done, error);
+}
+
+static pjrt_error *check_request(const pjrt_execute_args *args)
+{
+    const pjrt_executable *executable = args->executable;
+    int n_arguments = executable->about->signature.n_arguments;
+    if (executable->is_deleted)
+        return pjrt_fail(PJRT_FAILED_PRECONDITION, "the executable has been deleted");
+    if (args->n_devices != 1 || (args->device && args->device != executable->device))
+        return pjrt_fail(PJRT_INVALID_ARGUMENT, "the executable runs only on %s",
+                         executable->device->name);
+    if (args->n_arguments != (size_t)n_arguments)
+        return pjrt_fail(PJRT_INVALID_ARGUMENT,
+                         "the executable takes %d arguments, but was given %zu", n_arguments,
+                         args->n_arguments);
+    return NULL;
+}
+
+/* A failure leaves no results, and the arguments as they were. */
+static pjrt_error *gather_operands(launch *l, const pjrt_execute_args *args)
+{
+    for (int i = 0; i < l->n_arguments; i++)
+        PJRT_PASS(pjrt_buffer_contents(args->arguments[0][i], &l->contents[i]));
+    for (int i = 0; i < l->n_results; i++) {
+        pjrt_buffer **results = args->results[0];
+        results[i] = pjrt_buffer_new(l->executable->device,
+                                     l->executable->about->signature.results[i], l->done);
+        if (!results[i]) {
+            while (i--)
+                pjrt_buffer_free(results[i]);
+            return pjrt_out_of_memory();
+        }
+        l->contents[l->n_arguments + i] = pjrt_contents_keep(results[i]->contents);
+    }
+    return NULL;
+}
+
+static bool is_kept(const pjrt_execute_options *options, size_t argument)
+{
+    for (size_t i = 0; options && i < options->n_kept; i++)
+        if (options->kept[i] == (int64_t)argument)
+            return true;
+    return false;
+}
+
+pjrt_error *pjrt_LoadedExecutable_Execute(pjrt_execute_args *args)
+{
+    PJRT_PASS(check_request(args));
+    pjrt_executable *executable = args->executable;
+    const lz_signature *signature = &executable->about->signature;
+    size_t count = (size_t)signature->n_arguments + signature->n_results;
+    launch *l = calloc(1, sizeof *l + count * (sizeof *l->contents + sizeof *l->arrays));
+    if (!l)
+        return pjrt_out_of_memory();
+    *l = (launch){{run, NULL},          pjrt_executable_keep(executable),
+                  pjrt_event_new(),     signature->n_arguments,
+                  signature->n_results, (lz_array **)(l->contents + count)};
+    pjrt_error *error = l->done ? gather_operands(l, args) : pjrt_out_of_memory();
+    if (error) {
+        pjrt_event_drop(l->done);
+        free_launch(l);
+        return error;
+    }
+
+    for (size_t i = 0; i < args->n_arguments; i++)
+        if (executable->donated[i] && !is_kept(args->options, i))
+            pjrt_buffer_delete(args->arguments[0][i]);
+    if (args->done)
+        args->done[0] = pjrt_event_keep(l->done);
+    pjrt_queue_run(&executable->device->queue, &l->task,
+                   executable->is_slow ? PJRT_LATER : PJRT_NOW_IF_IDLE);
+    return NULL;
+}

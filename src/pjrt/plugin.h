@@ -1,0 +1,183 @@
+/* What the parts of the PJRT plugin share. It uses only Lazuli's public API.
+
+   A client has some devices of one kind, and each device runs programs in the order in which they
+   are given. A buffer is a handle on contents, which are an immutable array, or the promise of one.
+   Whoever needs the array keeps the contents, so a buffer may be deleted or donated at any time. */
+#ifndef LZ_PJRT_PLUGIN_H
+#define LZ_PJRT_PLUGIN_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lazuli/program.h"
+#include "pjrt/abi.h"
+
+#define DOES(name, shape) pjrt_error *pjrt_##name(pjrt_##shape##_args *args);
+#define SAME(name, shape, other)
+#define LACKS(name)
+#include "pjrt/functions.def"
+#include "pjrt/layouts.def"
+#undef DOES
+#undef SAME
+#undef LACKS
+
+/* Answering. Each returns NULL, for success. */
+
+#define ANSWER(args, value) ((args)->answer = (value), (pjrt_error *)NULL)
+#define ANSWER_LIST(args, list, n) ((args)->items = (list), (args)->count = (n), (pjrt_error *)NULL)
+#define ANSWER_TEXT(args, text) ANSWER_LIST(args, text, strlen(text))
+
+/* For a list that needs no releasing. */
+pjrt_error *pjrt_lend(pjrt_lent_args *args, const void *items, size_t count);
+
+/* errors.c. Whoever is given an error drops it. */
+
+pjrt_error *pjrt_fail(pjrt_code code, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* NULL for LZ_OK; otherwise it has the thread's message. */
+pjrt_error *pjrt_check(lz_status status);
+pjrt_error *pjrt_out_of_memory(void);
+/* These two take NULL too. */
+pjrt_error *pjrt_error_keep(pjrt_error *error);
+void pjrt_error_drop(pjrt_error *error);
+
+#define PJRT_PASS(call)                                                                            \
+    do {                                                                                           \
+        pjrt_error *passed_ = call;                                                                \
+        if (passed_)                                                                               \
+            return passed_;                                                                        \
+    } while (0)
+
+/* events.c. An event is counted, and happens once, with or without an error. */
+
+/* NULL if there is no memory. */
+pjrt_event *pjrt_event_new(void);
+/* One that has happened without error. It needs no dropping, but may be dropped. */
+pjrt_event *pjrt_event_past(void);
+pjrt_event *pjrt_event_keep(pjrt_event *event);
+void pjrt_event_drop(pjrt_event *event);
+/* Takes over the error, and a reference to the event. */
+void pjrt_event_finish(pjrt_event *event, pjrt_error *error);
+pjrt_error *pjrt_event_wait(pjrt_event *event);
+/* Calls back now or when it happens, unless this fails. */
+pjrt_error *pjrt_event_then(pjrt_event *event, void (*callback)(pjrt_error *error, void *context),
+                            void *context);
+
+/* queue.c */
+
+typedef struct pjrt_task {
+    void (*run)(struct pjrt_task *task); /* it frees the task */
+    struct pjrt_task *next;
+} pjrt_task;
+
+typedef struct pjrt_queue {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pjrt_task *first, *last;
+    int unfinished;
+    bool has_thread, is_closing;
+    pthread_t thread;
+} pjrt_queue;
+
+#define PJRT_QUEUE                                                                                 \
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER                     \
+    }
+
+typedef enum pjrt_manner {
+    PJRT_LATER,       /* on the queue's thread */
+    PJRT_NOW_IF_IDLE, /* on the caller's, unless that would mean waiting */
+    PJRT_NOW,         /* on the caller's */
+} pjrt_manner;
+
+/* Runs a task after those that were given before it. */
+void pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner);
+/* Waits for its tasks, and ends its thread. */
+void pjrt_queue_close(pjrt_queue *queue);
+
+/* client.c */
+
+struct pjrt_device {
+    pjrt_device *self; /* a list of one */
+    int id;
+    lz_device device;
+    char name[32];
+    pjrt_queue queue;
+};
+
+enum { PJRT_MOST_DEVICES = 64 };
+
+struct pjrt_client {
+    int n_devices;
+    pjrt_device *devices[PJRT_MOST_DEVICES];
+};
+
+#define PJRT_MEMORY_KIND "device"
+
+pjrt_error *pjrt_find_device(const pjrt_client *client, int64_t id, pjrt_device **device);
+
+/* types.c */
+
+int pjrt_type_of(lz_dtype dtype);
+/* It borrows the shape. */
+pjrt_error *pjrt_import_type(int element, const int64_t *shape, size_t rank, lz_array_type *type);
+int64_t pjrt_type_bytes(lz_array_type type);
+
+/* buffers.c */
+
+typedef struct pjrt_contents {
+    atomic_int references;
+    pjrt_event *ready;
+    lz_array *array; /* once they are ready, unless with an error */
+} pjrt_contents;
+
+struct pjrt_buffer {
+    pjrt_device *device;
+    lz_array_type type;
+    pthread_mutex_t lock;    /* for the rest */
+    pjrt_contents *contents; /* NULL once it is deleted */
+    pjrt_contents *exposed;  /* the same, while there are external references */
+    int external_references;
+    int64_t shape[];
+};
+
+/* Its contents have no array yet, and keep the event. NULL if there is no memory. */
+pjrt_buffer *pjrt_buffer_new(pjrt_device *device, lz_array_type type, pjrt_event *ready);
+void pjrt_buffer_delete(pjrt_buffer *buffer);
+void pjrt_buffer_free(pjrt_buffer *buffer); /* takes NULL too */
+/* Fails if it has been deleted. The caller drops the contents. */
+pjrt_error *pjrt_buffer_contents(pjrt_buffer *buffer, pjrt_contents **contents);
+pjrt_contents *pjrt_contents_keep(pjrt_contents *contents);
+void pjrt_contents_drop(pjrt_contents *contents); /* takes NULL too */
+
+/* executables.c */
+
+struct pjrt_executable {
+    atomic_int references;
+    pjrt_device *device;
+    lz_executable *code;
+    const lz_executable_info *about;
+    bool *donated;
+    atomic_bool is_deleted;
+    atomic_bool is_slow; /* its latest run was long enough to be worth another thread */
+
+    /* Lists that PJRT expects it to own. */
+    char *name;
+    int *result_types;
+    int64_t *result_sizes;
+    size_t *result_ranks;
+    const char **memory_kinds, **layouts; /* for the arguments, and then the results */
+    size_t *memory_kind_lengths;
+};
+
+pjrt_executable *pjrt_executable_keep(pjrt_executable *executable);
+void pjrt_executable_drop(pjrt_executable *executable);
+
+/* layouts.c */
+
+/* Such as "{1,0}". A layout's handle is this text. */
+const char *pjrt_row_major(int rank);
+
+#endif

@@ -1,0 +1,234 @@
+/* Moving elements into buffers, out of them, and between them. */
+#include "pjrt/plugin.h"
+
+/* The caller's memory, with strides in bytes. */
+typedef struct {
+    void *data;
+    int64_t strides[LZ_MAX_RANK + 1];
+} host_view;
+
+/* axes lists them from the fastest to the slowest; NULL means row-major. */
+static pjrt_error *lay_out(host_view *view, lz_array_type type, const int64_t *axes)
+{
+    uint64_t stride = lz_dtype_size(type.dtype), seen = 0;
+    for (int i = 0; i < type.rank; i++) {
+        int64_t axis = axes ? axes[i] : type.rank - 1 - i;
+        if (axis < 0 || axis >= type.rank || seen >> axis & 1)
+            return pjrt_fail(PJRT_INVALID_ARGUMENT, "a layout must name each axis once");
+        seen |= UINT64_C(1) << axis;
+        view->strides[axis] = (int64_t)stride;
+        stride *= type.shape[axis];
+    }
+    return NULL;
+}
+
+/* NumPy's arrays need not be aligned to their elements. Such a one is seen as bytes, with a last
+   axis that runs along each element, and so is the array that it is copied to or from. */
+static lz_status copy_with_host(lz_array *array, host_view view, bool is_upload)
+{
+    lz_array_type type = lz_array_type_of(array);
+    int64_t size = lz_dtype_size(type.dtype), shape[LZ_MAX_RANK + 1];
+    bool is_aligned = (uintptr_t)view.data % size == 0;
+    for (int i = 0; i < type.rank; i++) {
+        shape[i] = type.shape[i];
+        is_aligned &= view.strides[i] % size == 0;
+    }
+    for (int i = 0; is_aligned && i < type.rank; i++)
+        view.strides[i] /= size;
+    shape[type.rank] = size;
+    view.strides[type.rank] = 1;
+
+    lz_dtype unit = is_aligned ? type.dtype : LZ_U8;
+    int rank = type.rank + !is_aligned;
+    int64_t offset = lz_array_offset(array) * (is_aligned ? 1 : size);
+    lz_array *host = NULL, *ours = NULL;
+    lz_status status = lz_array_wrap(view.data, unit, rank, shape, view.strides, NULL, NULL, &host);
+    if (status == LZ_OK)
+        status =
+            lz_array_of_storage(lz_array_storage(array), unit, offset, rank, shape, NULL, &ours);
+    if (status == LZ_OK)
+        status = is_upload ? lz_array_copy(ours, host) : lz_array_copy(host, ours);
+    lz_array_drop(host);
+    lz_array_drop(ours);
+    return status;
+}
+
+/* Into buffers */
+
+static pjrt_device *destination(const pjrt_client *client, pjrt_device *device, pjrt_device *memory)
+{
+    return memory ? memory : device ? device : client->devices[0];
+}
+
+/* Gives it an array of zeros. */
+static pjrt_error *allocate(const pjrt_buffer *buffer, lz_array **array)
+{
+    return pjrt_check(lz_array_new(buffer->type.dtype, buffer->type.rank, buffer->shape,
+                                   buffer->device->device, array));
+}
+
+static pjrt_error *give_unless(pjrt_error *error, pjrt_buffer *buffer, pjrt_buffer **place)
+{
+    if (error)
+        pjrt_buffer_free(buffer);
+    else
+        *place = buffer;
+    return error;
+}
+
+pjrt_error *pjrt_Client_CreateUninitializedBuffer(pjrt_allocate_args *args)
+{
+    lz_array_type type;
+    PJRT_PASS(pjrt_import_type(args->type, args->shape, args->rank, &type));
+    pjrt_buffer *buffer = pjrt_buffer_new(destination(args->client, args->device, args->memory),
+                                          type, pjrt_event_past());
+    pjrt_error *error = buffer ? allocate(buffer, &buffer->contents->array) : pjrt_out_of_memory();
+    return give_unless(error, buffer, &args->buffer);
+}
+
+/* Programs written for XLA reuse NumPy arrays that they have handed over, and get away with it
+   because XLA shares only those that are aligned like this. So we share no others. */
+static bool may_share(const pjrt_upload_args *args, const pjrt_buffer *buffer,
+                      const host_view *dense)
+{
+    enum { SHARED_ALIGNMENT = 64 };
+    bool may = (args->semantics == PJRT_IMMUTABLE_ZERO_COPY ||
+                args->semantics == PJRT_MUTABLE_ZERO_COPY) &&
+               buffer->device->device.kind == LZ_DEVICE_CPU &&
+               (uintptr_t)args->data % SHARED_ALIGNMENT == 0;
+    for (size_t i = 0; i < args->n_byte_strides; i++)
+        may &= args->shape[i] == 1 || args->byte_strides[i] == dense->strides[i];
+    return may;
+}
+
+static void finish_sharing(void *event)
+{
+    pjrt_event_finish(event, NULL);
+}
+
+static pjrt_error *share(pjrt_upload_args *args, pjrt_buffer *buffer)
+{
+    pjrt_event *done = pjrt_event_new();
+    if (!done)
+        return pjrt_out_of_memory();
+    lz_status status =
+        lz_array_wrap((void *)args->data, buffer->type.dtype, buffer->type.rank, buffer->shape,
+                      NULL, finish_sharing, done, &buffer->contents->array);
+    if (status == LZ_OK)
+        args->done_with_data = pjrt_event_keep(done);
+    else
+        pjrt_event_drop(done);
+    return pjrt_check(status);
+}
+
+static pjrt_error *upload(pjrt_upload_args *args, pjrt_buffer *buffer)
+{
+    if (args->n_byte_strides && args->n_byte_strides != args->rank)
+        return pjrt_fail(PJRT_INVALID_ARGUMENT, "%zu strides are given for %zu axes",
+                         args->n_byte_strides, args->rank);
+    host_view view = {.data = (void *)args->data};
+    PJRT_PASS(lay_out(&view, buffer->type, NULL));
+    if (pjrt_type_bytes(buffer->type) && may_share(args, buffer, &view))
+        return share(args, buffer);
+    for (size_t i = 0; i < args->n_byte_strides; i++)
+        view.strides[i] = args->byte_strides[i];
+    args->done_with_data = pjrt_event_past();
+    PJRT_PASS(allocate(buffer, &buffer->contents->array));
+    return pjrt_check(copy_with_host(buffer->contents->array, view, true));
+}
+
+pjrt_error *pjrt_Client_BufferFromHostBuffer(pjrt_upload_args *args)
+{
+    lz_array_type type;
+    PJRT_PASS(pjrt_import_type(args->type, args->shape, args->rank, &type));
+    pjrt_buffer *buffer = pjrt_buffer_new(destination(args->client, args->device, args->memory),
+                                          type, pjrt_event_past());
+    return give_unless(buffer ? upload(args, buffer) : pjrt_out_of_memory(), buffer, &args->buffer);
+}
+
+/* Out of buffers, once they are ready */
+
+typedef struct {
+    pjrt_contents *from, *to; /* to is NULL if they go to the host */
+    lz_device device;
+    host_view host;
+    pjrt_event *done;
+} transfer;
+
+static lz_status move_elements(const transfer *t)
+{
+    if (!t->to)
+        return copy_with_host(t->from->array, t->host, false);
+    lz_array_type type = lz_array_type_of(t->from->array);
+    lz_status status = lz_array_new(type.dtype, type.rank, type.shape, t->device, &t->to->array);
+    return status == LZ_OK ? lz_array_copy(t->to->array, t->from->array) : status;
+}
+
+static void complete(pjrt_error *error, void *context)
+{
+    transfer *t = context;
+    error = error ? error : pjrt_check(move_elements(t));
+    pjrt_contents_drop(t->from);
+    pjrt_contents_drop(t->to);
+    pjrt_event_finish(t->done, error);
+    free(t);
+}
+
+/* Keeps what the plan refers to. Once it has begun, a failure goes to its event. */
+static pjrt_error *begin(pjrt_buffer *source, transfer plan)
+{
+    transfer *t = malloc(sizeof *t);
+    pjrt_error *error = t ? pjrt_buffer_contents(source, &plan.from) : pjrt_out_of_memory();
+    if (error) {
+        free(t);
+        return error;
+    }
+    *t = plan;
+    pjrt_event_keep(t->done);
+    if (t->to)
+        pjrt_contents_keep(t->to);
+    error = pjrt_event_then(t->from->ready, complete, t);
+    if (error)
+        complete(error, t);
+    return NULL;
+}
+
+pjrt_error *pjrt_Buffer_ToHostBuffer(pjrt_download_args *args)
+{
+    lz_array_type type = args->buffer->type;
+    const pjrt_layout *layout = args->layout;
+    size_t size = pjrt_type_bytes(type);
+    if (!args->data) { /* the caller asks how much room it needs */
+        args->size = size;
+        args->done = pjrt_event_past();
+        return NULL;
+    }
+    if (args->size < size)
+        return pjrt_fail(PJRT_INVALID_ARGUMENT,
+                         "the buffer has %zu bytes, but there is room for %zu", size, args->size);
+    if (layout && (layout->type != PJRT_TILED_LAYOUT || layout->n_tiles ||
+                   layout->n_axes != (size_t)type.rank))
+        return pjrt_fail(PJRT_UNIMPLEMENTED, "the host's layout must be an order of the axes");
+
+    transfer plan = {.host.data = args->data};
+    PJRT_PASS(lay_out(&plan.host, type, layout ? layout->axes : NULL));
+    plan.done = pjrt_event_new();
+    pjrt_error *error = plan.done ? begin(args->buffer, plan) : pjrt_out_of_memory();
+    if (error)
+        pjrt_event_drop(plan.done);
+    else
+        args->done = plan.done;
+    return error;
+}
+
+pjrt_error *pjrt_Buffer_CopyToDevice(pjrt_copy_args *args)
+{
+    pjrt_event *done = pjrt_event_new();
+    pjrt_buffer *copy = done ? pjrt_buffer_new(args->device, args->buffer->type, done) : NULL;
+    pjrt_error *error =
+        copy ? begin(args->buffer,
+                     (transfer){.to = copy->contents, .device = args->device->device, .done = done})
+             : pjrt_out_of_memory();
+    pjrt_event_drop(done);
+    return give_unless(error, copy, &args->copy);
+}
