@@ -11,24 +11,28 @@
 #define UNARY_IN_SLEEF(X)                                                                          \
     X(EXP, exp)                                                                                    \
     X(EXPM1, expm1)                                                                                \
-    X(LOG, log) X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)      \
-        X(TANH, tanh) X(ATANH, atanh) X(CBRT, cbrt) X(ERF, erf)
+    X(LOG, log)                                                                                    \
+    X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(LOG1P, log1p)  \
+        X(SINH, sinh) X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(TANH, tanh) X(ATANH, atanh)  \
+            X(CBRT, cbrt) X(ERF, erf)
 #define BINARY_IN_SLEEF(X) X(ATAN2, atan2) X(POW, pow)
 
-/* The rest come from libm, in a wider type than their result. SLEEF's overflow early, and libm's
-   are not all within 2 ULP in their own type. */
+/* From libm, in a wider type than the result, since not all are within 2 ULP in their own. It has
+   what SLEEF lacks, and the results that SLEEF overflows too early for. */
 static long double from_libm(lz_kop op, long double a, long double b)
 {
     int sign;
     switch (op) {
+    case LZ_K_EXP: return expl(a);
+    case LZ_K_EXPM1: return expm1l(a);
+    case LZ_K_POW: return powl(a, b);
     case LZ_K_LOG1P: return log1pl(a);
     case LZ_K_SINH: return sinhl(a);
     case LZ_K_COSH: return coshl(a);
     case LZ_K_ASINH: return asinhl(a);
     case LZ_K_ACOSH: return acoshl(a);
     case LZ_K_ERFC: return erfcl(a);
-    case LZ_K_LGAMMA: return lgammal_r(a, &sign);
-    default: return hypotl(a, b);
+    default: return lgammal_r(a, &sign);
     }
 }
 
@@ -42,7 +46,7 @@ static float one_f32(lz_kop op, float a, float b)
         UNARY_IN_SLEEF(UNARY)
         BINARY_IN_SLEEF(BINARY)
     case LZ_K_ERFC: return (float)erfc(a);
-    case LZ_K_HYPOT: return hypotf(a, b);
+    case LZ_K_LGAMMA: return (float)lgamma_r(a, &(int){0});
     default: return (float)from_libm(op, a, b);
     }
 #undef UNARY
@@ -58,8 +62,7 @@ static double one_f64(lz_kop op, double a, double b)
     switch (op) {
         UNARY_IN_SLEEF(UNARY)
         BINARY_IN_SLEEF(BINARY)
-    case LZ_K_LOG1P: return log1p(a);
-    case LZ_K_HYPOT: return hypot(a, b);
+
     default: return (double)from_libm(op, a, b);
     }
 #undef UNARY
@@ -124,10 +127,8 @@ AVX2 static bool in_vectors(lz_kop op, bool wide, size_t bytes, char *out, const
 
 #endif
 
-void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *a, const void *b)
+static void from_sleef(lz_kop op, lz_lane lane, int n, void *out, const void *a, const void *b)
 {
-    if (lz_kops[op].operands == 1)
-        b = a;
 #ifdef __x86_64__
     if (lz_has_avx2() && in_vectors(op, lane == LZ_LANE_F64, n * lz_lane_bytes(lane), out, a, b))
         return;
@@ -137,4 +138,26 @@ void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *
             ((float *)out)[i] = one_f32(op, ((const float *)a)[i], ((const float *)b)[i]);
         else
             ((double *)out)[i] = one_f64(op, ((const double *)a)[i], ((const double *)b)[i]);
+}
+
+static bool overflows_early(lz_kop op)
+{
+    return op == LZ_K_EXP || op == LZ_K_EXPM1 || op == LZ_K_POW || op == LZ_K_LOG1P ||
+           op == LZ_K_SINH || op == LZ_K_COSH || op == LZ_K_ASINH || op == LZ_K_ACOSH;
+}
+
+void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *a, const void *b)
+{
+    if (lz_kops[op].operands == 1)
+        b = a;
+    from_sleef(op, lane, n, out, a, b);
+    if (!overflows_early(op))
+        return;
+    float *singles = out;
+    double *doubles = out;
+    for (int i = 0; i < n; i++)
+        if (lane == LZ_LANE_F32 && isinf(singles[i]))
+            singles[i] = (float)from_libm(op, ((const float *)a)[i], ((const float *)b)[i]);
+        else if (lane == LZ_LANE_F64 && isinf(doubles[i]))
+            doubles[i] = (double)from_libm(op, ((const double *)a)[i], ((const double *)b)[i]);
 }

@@ -15,8 +15,7 @@ bool lz_holds_parts(const lz_node *node)
 {
     switch (node->op) {
     case LZ_OP_COMPLEX:
-    case LZ_OP_TUPLE:
-    case LZ_OP_ASYNC_START: return true;
+    case LZ_OP_TUPLE: return true;
     case LZ_OP_AFTER_ALL: return !node->n_in;
     case LZ_OP_REAL:
     case LZ_OP_IMAG: return !lz_producer(node->in[0], LZ_OP_COMPLEX);
@@ -34,11 +33,16 @@ lz_value *lz_build_part(lz_builder *b, lz_value *z, int part)
     return lz_build_unary(b, part ? LZ_OP_IMAG : LZ_OP_REAL, z);
 }
 
-lz_value *lz_build_member(lz_builder *b, lz_value *tuple, int i)
+lz_value **lz_build_members(lz_builder *b, lz_value *value)
 {
-    return lz_build(b, (lz_recipe){.op = LZ_OP_GET_TUPLE_ELEMENT,
-                                   LZ_IN(tuple),
-                                   LZ_ATTRS({LZ_A_INDEX, .integer = i})});
+    if (value->type.kind != LZ_TYPE_TUPLE)
+        return NULL;
+    lz_value **members = lz_new_values(b, value->type.rank);
+    for (int i = 0; i < value->type.rank; i++)
+        members[i] = lz_build(b, (lz_recipe){.op = LZ_OP_GET_TUPLE_ELEMENT,
+                                             LZ_IN(value),
+                                             LZ_ATTRS({LZ_A_INDEX, .integer = i})});
+    return members;
 }
 
 lz_value *lz_build_token(lz_builder *b)
@@ -50,11 +54,9 @@ lz_value *lz_build_token(lz_builder *b)
 
 static void add_leaves(lz_builder *b, value_list *leaves, lz_value *value)
 {
-    if (value->type.kind == LZ_TYPE_FUTURE)
-        lz_throw_at(b->module, b->at, LZ_ERR_UNSUPPORTED,
-                    "a future must go straight to stablehlo.async_done");
-    for (int i = 0; value->type.kind == LZ_TYPE_TUPLE && i < value->type.rank; i++)
-        add_leaves(b, leaves, lz_build_member(b, value, i));
+    lz_value **members = lz_build_members(b, value);
+    for (int i = 0; members && i < value->type.rank; i++)
+        add_leaves(b, leaves, members[i]);
     for (int part = 0; value->type.kind == LZ_TYPE_TENSOR && part <= lz_is_complex(value); part++)
         LZ_PUSH(&b->module->arena, *leaves, lz_build_part(b, value, part));
 }

@@ -33,7 +33,8 @@ lz_rule lz_split_complex, lz_split_complex_function, lz_call_on_buffers;
 
 /* Part 0 is the real one. A real value's imaginary part is zero. */
 lz_value *lz_build_part(lz_builder *b, lz_value *z, int part);
-lz_value *lz_build_member(lz_builder *b, lz_value *tuple, int i);
+/* NULL unless the value is a tuple. */
+lz_value **lz_build_members(lz_builder *b, lz_value *value);
 lz_value *lz_build_token(lz_builder *b);
 
 /* In memory, a complex tensor is a real one of [elements, 2]. Any other is as it is. */

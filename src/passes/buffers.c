@@ -1,6 +1,6 @@
-/* Aggregates where code outside the graph sees their memory: at the ends of the function, and around
-   custom calls. There a tuple is its members, a token is an empty tensor, and the parts of a complex
-   tensor are interleaved. */
+/* Aggregates where code outside the graph sees their memory: at the ends of the function, and
+   around custom calls. There a tuple is its members, a token is an empty tensor, and the parts of a
+   complex tensor are interleaved. */
 #include "passes/aggregates.h"
 
 typedef LZ_LIST(lz_value *) value_list;
@@ -65,9 +65,10 @@ static void add_buffer_types(lz_builder *b, type_list *buffers, lz_type type)
 /* Adds the value's buffers, whose types are the next in that list. */
 static void store(lz_builder *b, value_list *buffers, const lz_type *types, lz_value *value)
 {
-    for (int i = 0; value->type.kind == LZ_TYPE_TUPLE && i < value->type.rank; i++)
-        store(b, buffers, types, lz_build_member(b, value, i));
-    if (value->type.kind != LZ_TYPE_TUPLE)
+    lz_value **members = lz_build_members(b, value);
+    for (int i = 0; members && i < value->type.rank; i++)
+        store(b, buffers, types, members[i]);
+    if (!members)
         LZ_PUSH(&b->module->arena, *buffers,
                 value->type.kind == LZ_TYPE_TOKEN ? lz_build_empty(b, types[buffers->n])
                                                   : lz_build_stored(b, value));
@@ -129,7 +130,8 @@ bool lz_call_on_buffers(lz_builder *b, const lz_node *node, lz_value **results)
     for (int i = 0; i < types.n; i++) {
         lz_type *type = &types.at[i];
         paired[i] = lz_dtype_is(type->dtype, LZ_COMPLEX);
-        lz_ints shape = lz_ints_join(b, lz_shape_of(*type), (lz_ints){(int)paired[i], (int64_t[]){2}});
+        lz_ints shape =
+            lz_ints_join(b, lz_shape_of(*type), (lz_ints){(int)paired[i], (int64_t[]){2}});
         *type = lz_tensor_type(lz_dtype_real(type->dtype), shape.n, shape.at);
         if (i < in.n)
             in.at[i] = lz_build_reshape(b, in.at[i], shape);

@@ -8,7 +8,8 @@
 static const char *const formulas[LZ_OP_COUNT] = {
     [LZ_OP_ABS] = "z, x, y: hypot(x, y)",
 
-    [LZ_OP_SIGN] = "z, x, y: s = scale(x, y); size = hypot(x*s, y*s);"
+    [LZ_OP_SIGN] = "z, x, y: big = max(abs(x), abs(y));"
+        "s = big > 2**1000 ? 0.5 : big < 2**-900 ? 2**100 : 1; size = hypot(x*s, y*s);"
         "size == 0 ? 0 : complex(x*s / size, y*s / size)",
 
     /* The larger part comes from a sum that cannot cancel, and the other from 2 re im = y. */
@@ -26,7 +27,6 @@ static const char *const formulas[LZ_OP_COUNT] = {
 
     /* exp(x) is taken in two halves where it would overflow by itself. */
     [LZ_OP_EXPONENTIAL] = "z, x, y: e = exp(x > 709 ? x/2 : x); again = x > 709 ? e : 1;"
-        "x == -inf & !finite(y) ? 0 :"
         "complex(e * cos(y) * again, y == 0 ? y : e * sin(y) * again)",
 
     [LZ_OP_EXPONENTIAL_MINUS_ONE] = "z, x, y: e = exp(z); half = sin(y/2);"

@@ -77,6 +77,10 @@ bool lz_rule_bitcast(lz_builder *b, const lz_node *node, lz_value **results)
     if (from_bits == to_bits)
         return lz_rule_convert(b, node, results);
 
+    if (from_bits == 6 || to_bits == 6)
+        lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED,
+                    "stablehlo.bitcast_convert: a float of 6 bits cannot change its width");
+
     bool joins = from_bits < to_bits;
     int narrow_bits = joins ? from_bits : to_bits;
     lz_type pieces =
@@ -107,22 +111,43 @@ bool lz_rule_is_infinite(lz_builder *b, const lz_node *node, lz_value **results)
     return lz_give(results, LZ_FORMULA(b, test, x));
 }
 
-/* Floats of one sign are in the order of their bits. A step to zero multiplies, since the bits of
-   -0 are a NaN's in some types. */
+/* The floats next to x, away from zero and towards it, and then the least positive one. Those of
+   one sign are in the order of their bits. No integer has 6 bits, so there a step of 0.6 to 1.2
+   units is left to round. */
+static void find_neighbours(lz_builder *b, lz_value *x, lz_value **found)
+{
+    lz_dtype dtype = x->type.dtype;
+    const lz_dtype_info *info = &lz_dtypes[dtype];
+    found[2] = lz_build_float(b, x->type, lz_float_decode(dtype, 1));
+    for (int i = 0, direction = 1; i < 2; i++, direction = -1) {
+        if (info->bits == 6) {
+            lz_value *wide = lz_build_widened(b, x);
+            wide = LZ_FORMULA(
+                b, "x, least, unit, way: x + way * copysign(max(0.6*unit * abs(x), least), x)",
+                wide, lz_build_widened(b, found[2]),
+                lz_build_float(b, wide->type, 1.0 / (1 << info->mantissa_bits)),
+                lz_build_int(b, wide->type, direction));
+            found[i] = lz_build_convert(b, wide, dtype);
+        } else {
+            lz_value *bits = lz_build_bitcast(b, x, lz_dtype_unsigned(info->bits));
+            bits = lz_build_binary(b, LZ_OP_ADD, bits, lz_build_int(b, bits->type, direction));
+            found[i] = lz_build_bitcast(b, bits, dtype);
+        }
+    }
+}
+
+/* A step to zero multiplies, since the bits of -0 are a NaN's in some types. */
 bool lz_rule_next_after(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    lz_value *x = node->in[0], *y = node->in[1];
-    lz_dtype dtype = x->type.dtype, integer = lz_dtype_unsigned(lz_dtypes[dtype].bits);
-    lz_value *bits = lz_build_bitcast(b, x, integer), *one = lz_build_int(b, bits->type, 1);
-    lz_value *outward = lz_build_bitcast(b, lz_build_binary(b, LZ_OP_ADD, bits, one), dtype);
-    lz_value *inward = lz_build_bitcast(b, lz_build_binary(b, LZ_OP_SUBTRACT, bits, one), dtype);
-    return lz_give(results, LZ_FORMULA(b,
-                                       "x, y, outward, inward, least:"
-                                       "isnan(x) ? x : isnan(y) | x == y ? y :"
-                                       "x == 0 ? (y < 0 ? -least : least) :"
-                                       "(x < y) ^ (x < 0) ? outward :"
-                                       "abs(x) == least ? x*0 : inward",
-                                       x, y, outward, inward, lz_build_bitcast(b, one, dtype)));
+    lz_value *values[5] = {node->in[0], node->in[1]};
+    find_neighbours(b, node->in[0], values + 2);
+    return lz_give(results, lz_build_formula(b,
+                                             "x, y, outward, inward, least:"
+                                             "isnan(x) ? x : isnan(y) | x == y ? y :"
+                                             "x == 0 ? (y < x ? -least : least) :"
+                                             "(x < y) ^ (x < 0) ? outward :"
+                                             "abs(x) == least ? x*0 : inward",
+                                             values));
 }
 
 /* The primitive is unsigned and of 32 or 64 bits. Read as unsigned, a negative factor is too large

@@ -181,6 +181,12 @@ static lz_value **expand_node(expander *e, const lz_node *node)
         return expand_in_place(e, inlined, in);
     if (node->op == LZ_OP_WHILE)
         return expand_while(e, node, in);
+    if (node->op == LZ_OP_ASYNC_START) /* the work is done at once, and its future is a tuple */
+        return lz_build_all(b, (lz_recipe){.op = LZ_OP_TUPLE,
+                                           .n_in = node->regions[0]->n_results,
+                                           .in = expand_in_place(e, node->regions[0], in)});
+    if (node->op == LZ_OP_ASYNC_DONE)
+        return lz_build_members(b, in[0]);
 
     lz_region **regions = LZ_NEW(&b->module->arena, lz_region *, node->n_regions);
     for (int i = 0; i < node->n_regions; i++)

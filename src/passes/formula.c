@@ -46,9 +46,8 @@ static const struct {
     {"square_error", "x: t = x * (2**27 + 1); high = t - (t - x); low = x - high;"
                      "(high*high - x*x) + 2*high*low + low*low"},
     /* c + x*x + y*y, however much of it cancels. */
-    {"plus_squares", "c, x, y: s = c + x*x;"
-                     "(s + y*y) + (sum_error(c, x*x) + square_error(x) +"
-                     "             (sum_error(s, y*y) + square_error(y)))"},
+    {"plus_squares", "c, x, y: s = c + x*x; a = square_error(x); b = square_error(y);"
+                     "s + y*y + (sum_error(c, x*x) + sum_error(s, y*y)) + (a + b) + sum_error(a, b)"},
 };
 
 /* A longer symbol comes before one that begins it. */

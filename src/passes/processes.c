@@ -43,13 +43,3 @@ bool lz_rule_collective_permute(lz_builder *b, const lz_node *node, lz_value **r
                                 ? node->in[0]
                                 : lz_build_int(b, node->out->type, 0));
 }
-
-/* The work is done when it is waited for. */
-bool lz_rule_async_done(lz_builder *b, const lz_node *node, lz_value **results)
-{
-    const lz_node *start = lz_producer(node->in[0], LZ_OP_ASYNC_START);
-    if (!start)
-        lz_throw_at(b->module, node->at, LZ_ERR_UNSUPPORTED,
-                    "stablehlo.async_done: its future must come straight from async_start");
-    return lz_give_all(results, node, lz_inline_region(b, start->regions[0], start->in));
-}
