@@ -76,13 +76,23 @@ static lz_text read_file(const char *path)
 }
 
 static const char *const samples[] = {"tests/data/ir/shared_ops.mlir",
-                                      "tests/data/ir/other_ops.mlir"};
+                                      "tests/data/ir/other_ops.mlir",
+                                      "tests/data/ir/dialect_ops.mlir"};
 
 static void assert_printing_is_stable(void)
 {
     const char *once = printed();
     assert_ok(parse(once));
     assert_string_equal(printed(), once);
+}
+
+static void note_ops(const lz_region *region, bool *seen)
+{
+    LZ_EACH_NODE (node, region) {
+        seen[node->op] = true;
+        for (int i = 0; i < node->n_regions; i++)
+            note_ops(node->regions[i], seen);
+    }
 }
 
 TEST(every_op_survives_printing)
@@ -92,11 +102,10 @@ TEST(every_op_survives_printing)
         assert_ok(parse(read_file(samples[i]).at));
         assert_printing_is_stable();
         for (lz_function *f = module.functions; f; f = f->next)
-            for (lz_node *node = f->body ? f->body->first : NULL; node; node = node->next)
-                seen[node->op] = true;
+            note_ops(f->body ? f->body : f->declaration, seen);
     }
     for (int op = 0; op < LZ_OP_COUNT; op++)
-        if (!seen[op])
+        if (!seen[op] && !lz_op_has(op, LZ_TERMINATES))
             fail_msg("no sample has %s", lz_op_name(op));
 }
 

@@ -48,6 +48,8 @@ static void verify(lz_verifier *v)
     const lz_op_row *row = &lz_op_table[node->op];
     check_count(v, "operand", node->n_in, row->operands);
     check_count(v, "region", node->n_regions, row->regions);
+    for (int i = 0; i < node->n_regions; i++)
+        lz_verify_placement(v->b, node->op, node->regions[i]);
     for (int i = 0; !v->b->verbatim && i < v->n_declared; i++)
         lz_check_limits(v, v->declared[i]);
 
@@ -94,7 +96,8 @@ lz_value **lz_build_all(lz_builder *b, lz_recipe recipe)
                       .n_attrs = recipe.n_attrs,
                       .n_regions = recipe.n_regions,
                       .at = b->at};
-    lz_verifier v = {b, node, recipe.n_types, recipe.types};
+    bool infers = recipe.n_types == LZ_INFERRED;
+    lz_verifier v = {b, node, infers ? 0 : recipe.n_types, recipe.types, infers};
     node->in = LZ_COPY(&module->arena, recipe.in, recipe.n_in);
     node->attrs = copy_attrs(&v, recipe.attrs, recipe.n_attrs);
     node->regions = LZ_COPY(&module->arena, recipe.regions, recipe.n_regions);

@@ -5,6 +5,9 @@
 
 #include "ir/ir.h"
 
+/* As a recipe's n_types: the text has no result types, so even a verbatim builder infers them. */
+enum { LZ_INFERRED = -1 };
+
 /* A node to be built. All of it is borrowed; the builder copies what it keeps, except a dense
    attribute's elements and the regions, which must last as long as the module. */
 typedef struct lz_recipe {
@@ -40,7 +43,8 @@ struct lz_builder {
     /* For reading a program: declared types, which must be in the module's arena, stay as they are
        declared, and an invalid op is an LZ_ERR_PROGRAM. */
     bool verbatim;
-    int depth; /* how many regions are open */
+    const char *subject; /* if set, the op that messages name, which is being decomposed */
+    int depth;           /* how many regions are open */
 };
 
 /* Returns the results, in an array in the module's arena. */
@@ -62,6 +66,9 @@ lz_region *lz_build_declaration(lz_builder *b, int n_args, const lz_type *args, 
                                 const lz_type *results);
 /* Checks a call or composite against its callee, which need not exist when the node is built. */
 void lz_verify_callee(lz_builder *b, lz_node *node);
+
+/* Some ops may stand only in certain regions. A function's body has the owner LZ_OP_COUNT. */
+void lz_verify_placement(const lz_builder *b, lz_op owner, const lz_region *region);
 
 /* Shorthands. One that would change nothing returns its operand. */
 

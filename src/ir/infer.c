@@ -9,8 +9,8 @@ void lz_reject(const lz_verifier *v, lz_status status, const char *format, ...)
     va_start(arguments, format);
     if (v->b->verbatim && status != LZ_ERR_LIMIT)
         status = LZ_ERR_PROGRAM;
-    lz_vthrow_at(v->b->module, v->b->at, status, v->node ? lz_op_name(v->node->op) : NULL, format,
-                 arguments);
+    const char *subject = v->b->subject || !v->node ? v->b->subject : lz_op_name(v->node->op);
+    lz_vthrow_at(v->b->module, v->b->at, status, subject, format, arguments);
 }
 
 const lz_attr *lz_required_attr(const lz_verifier *v, lz_attr_key key, const char *name)
@@ -76,7 +76,7 @@ void lz_check_limits(const lz_verifier *v, lz_type type)
 
 void lz_yield_count(lz_verifier *v, int count)
 {
-    REQUIRE_TYPE(v, v->n_declared == count || (!v->n_declared && !v->b->verbatim),
+    REQUIRE_TYPE(v, v->n_declared == count || (!v->n_declared && (v->infers || !v->b->verbatim)),
                  "has %d result%s, but declares %d", count, count == 1 ? "" : "s", v->n_declared);
     v->node->n_out = count;
     v->node->out = lz_arena_take(&v->b->module->arena, count, sizeof(lz_value));
@@ -106,7 +106,8 @@ void lz_yield_at(lz_verifier *v, int i, lz_type type)
                       "result %d is %s, but is declared as %s", i, TYPE(type), TYPE(declared));
         type = v->b->verbatim ? declared : lz_type_refined(&v->b->module->arena, type, declared);
     }
-    v->node->out[i].type = v->b->verbatim ? type : lasting_type(v, type);
+    type.is_index &= !v->b->rewrite; /* to the passes, it is just i64 */
+    v->node->out[i].type = v->b->verbatim && v->n_declared ? type : lasting_type(v, type);
 }
 
 void lz_yield(lz_verifier *v, lz_type type)

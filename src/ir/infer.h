@@ -16,6 +16,7 @@ struct lz_verifier {
     lz_node *node;
     int n_declared;
     const lz_type *declared;
+    bool infers; /* the recipe has LZ_INFERRED */
 };
 
 #define LZ_OP(id, name, operands, regions, classes, traits, infer, syntax)                         \

@@ -32,7 +32,8 @@ typedef enum lz_type_kind {
 typedef struct lz_type {
     lz_type_kind kind;
     lz_dtype dtype;
-    int rank; /* for a tuple, how many members */
+    int rank;      /* for a tuple, how many members */
+    bool is_index; /* its elements are MLIR's `index`, which is stored as i64 */
     union {
         const int64_t *dims;
         const struct lz_type *members;
@@ -198,16 +199,32 @@ typedef enum lz_trait {
     LZ_ELEMENTWISE = 1, /* each result element depends on the operands' elements at its index; an
                            operand of select or clamp may instead have rank 0 */
     LZ_COMMUTATIVE = 2,
-    LZ_EFFECTFUL = 4, /* it must run although nothing uses its results */
+    LZ_EFFECTFUL = 4,       /* it must run although nothing uses its results */
+    LZ_MAY_FAIL = 1 << 3,   /* some values of its operands stop the program */
+    LZ_TERMINATES = 1 << 4, /* it ends a region, and is never a node */
+    LZ_LITERAL = 1 << 5,    /* its result is its VALUE */
+    LZ_LOOPS = 1 << 6,      /* its regions run any number of times */
+    LZ_BRANCHES = 1 << 7,   /* one of its regions runs, once */
+    LZ_CALLS = 1 << 8,      /* it runs the function CALLEE */
+    LZ_CASTS = 1 << 9,      /* it gives its operand another type */
+    LZ_UPDATES = 1 << 10,   /* its result is a new version of operand 1 */
+    LZ_SLICES = 1 << 11,    /* it has offsets, sizes and strides: START, SIZES and STRIDES */
+    LZ_SIZED = 1 << 12,     /* its shapes depend on the values of some operands */
 } lz_trait;
 
 const char *lz_op_name(lz_op op);
 bool lz_op_has(lz_op op, lz_trait trait);
 
-/* In the module's source text, from 1. Line 0 is nowhere. */
+/* In the module's source text, from 1. Line 0 is nowhere, and the complement (~) of a negative line
+   is the number of one of the module's origins. */
 typedef struct lz_location {
     int32_t line, column;
 } lz_location;
+
+typedef struct lz_origin {
+    const char *file; /* NULL for nowhere */
+    int32_t line, column;
+} lz_origin;
 
 typedef struct lz_node lz_node;
 
@@ -285,6 +302,7 @@ typedef struct lz_module {
     lz_arena arena;
     const char *file, *source; /* for messages; NULL if it was built rather than parsed */
     size_t source_size;
+    LZ_LIST(lz_origin) origins;             /* in other files, where built nodes came from */
     lz_function *functions, *last_function; /* in the order in which they were added */
     lz_hash_set by_name;
     int32_t n_values, n_nodes;
@@ -294,6 +312,8 @@ typedef struct lz_module {
 lz_function *lz_module_find(const lz_module *module, const char *name);
 /* Copies the name, which must be new. */
 lz_function *lz_module_add(lz_module *module, const char *name, lz_region *body);
+
+lz_origin lz_origin_of(const lz_module *module, lz_location at);
 
 /* Throws "FILE:LINE:COLUMN: error: MESSAGE", the source line and a caret; without a place, just the
    message. */

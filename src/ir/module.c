@@ -76,16 +76,24 @@ static excerpt excerpt_at(const lz_module *module, lz_location at)
     return out;
 }
 
+lz_origin lz_origin_of(const lz_module *module, lz_location at)
+{
+    if (at.line < 0)
+        return module->origins.at[~at.line];
+    return (lz_origin){at.line ? module->file : NULL, at.line, at.column};
+}
+
 void lz_vthrow_at(const lz_module *module, lz_location at, lz_status status, const char *subject,
                   const char *format, va_list arguments)
 {
     char message[1024];
     int used = subject ? snprintf(message, sizeof message, "%s: ", subject) : 0;
     vsnprintf(message + used, sizeof message - used, format, arguments);
-    if (!at.line || !module->file)
+    lz_origin place = lz_origin_of(module, at);
+    if (!place.file)
         lz_throw(status, "%s", message);
-    if (!module->source)
-        lz_throw(status, "%s:%d:%d: error: %s", module->file, at.line, at.column, message);
+    if (!module->source || at.line < 0)
+        lz_throw(status, "%s:%d:%d: error: %s", place.file, place.line, place.column, message);
     excerpt shown = excerpt_at(module, at);
     lz_throw(status, "%s:%d:%d: error: %s\n%s\n%s^", module->file, at.line, at.column, message,
              shown.line, shown.indent);

@@ -29,8 +29,10 @@ static void add_function(lz_parser *p, const header *h, lz_region *body)
     const lz_draft *op = p->op;
     if (lz_module_find(p->b.module, h->name))
         lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM, "@%s is already defined", h->name);
-    if (body)
+    if (body) {
+        lz_verify_placement(&p->b, LZ_OP_COUNT, body);
         check_returned(p, h, body);
+    }
     lz_function *function = lz_module_add(p->b.module, h->name, body);
     function->at = h->at;
     function->is_private = h->is_private;

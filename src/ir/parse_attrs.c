@@ -20,17 +20,34 @@ void lz_draft_attr(lz_parser *p, lz_attr attr)
 
 static int64_t parse_enum(lz_scanner *s, const lz_spelling *spelling)
 {
-    bool is_full = *s->at == '#';
+    bool is_full = *s->at == '#' && spelling->prefix;
     if (is_full)
         lz_expect_token(s, spelling->prefix);
+    bool is_number = !spelling->prefix && lz_char_is(*s->at, LZ_CHAR_DIGIT);
+    int64_t number = is_number ? lz_scan_integer(s) : 0;
     int value = 0;
-    while (!lz_accept_token(s, spelling->words[value]))
+    while (is_number ? value != number : !lz_accept_token(s, spelling->words[value]))
         if (!spelling->words[++value])
             lz_scan_error(s, "expected a value of %s, such as %s", spelling->name,
                           spelling->words[0]);
     if (is_full)
         lz_expect(s, '>');
     return value;
+}
+
+/* Each word is a bit. Two more stand for none and all of them. */
+static int64_t parse_flags(lz_scanner *s, const lz_spelling *spelling)
+{
+    int64_t flags = 0;
+    lz_accept_token(s, spelling->prefix);
+    for (int i = 0; lz_has_item(s, "<>", i); i++) {
+        if (lz_accept_token(s, "fast"))
+            for (int bit = 0; spelling->words[bit]; bit++)
+                flags |= 1 << bit;
+        else if (!lz_accept_token(s, "none"))
+            flags |= 1 << parse_enum(s, spelling);
+    }
+    return flags;
 }
 
 /* Lists. Their items gather at the end of the draft's integers. */
@@ -51,6 +68,35 @@ lz_ints lz_parse_ints(lz_parser *p)
     int first = p->op->integers.n;
     for (int i = 0; lz_has_item(&p->s, "[]", i); i++)
         add_item(p, lz_scan_integer(&p->s));
+    return items_since(p, first);
+}
+
+lz_ints lz_parse_mixed(lz_parser *p, const char *brackets)
+{
+    int first = p->op->integers.n;
+    for (int i = 0; lz_has_item(&p->s, brackets, i); i++) {
+        bool is_value = *p->s.at == '%';
+        if (is_value)
+            LZ_PUSH(&p->scratch, p->op->in, lz_parse_use(p));
+        add_item(p, is_value ? LZ_DYNAMIC : lz_scan_integer(&p->s));
+    }
+    return items_since(p, first);
+}
+
+static lz_ints parse_groups(lz_parser *p)
+{
+    lz_scanner *s = &p->s;
+    int first = p->op->integers.n, axis = 0;
+    for (int i = 0; lz_has_item(s, "[]", i); i++) {
+        int length = 0;
+        for (; lz_has_item(s, "[]", length); length++) {
+            lz_scanner item = *s;
+            if (lz_scan_integer(s) != axis++)
+                lz_scan_error(&item, "a reassociation must list the axes in order, so expected %d",
+                              axis - 1);
+        }
+        add_item(p, length);
+    }
     return items_since(p, first);
 }
 
@@ -222,7 +268,15 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_TARGET: attr.string = lz_scan_string(s, &p->scratch); break;
     case LZ_FORM_TEXT: attr.string = parse_text(p); break;
     case LZ_FORM_DENSE: attr.dense = lz_parse_dense(p); break;
-    case LZ_FORM_SCALAR: attr.dense = lz_parse_scalar(p); break;
+    case LZ_FORM_SCALAR: attr.dense = lz_parse_scalar(p, LZ_TYPE_TENSOR); break;
+    case LZ_FORM_TYPED:
+        attr.dense = *s->at == 'd' ? lz_parse_dense(p) : lz_parse_scalar(p, LZ_TYPE_SCALAR);
+        break;
+    case LZ_FORM_MIXED:
+        attr.ints = *s->at == '[' ? lz_parse_mixed(p, "[]") : parse_list(p, spelling);
+        break;
+    case LZ_FORM_GROUPS: attr.ints = parse_groups(p); break;
+    case LZ_FORM_FLAGS: attr.integer = parse_flags(s, spelling); break;
     case LZ_FORM_LAYOUT: parse_layouts(p); return;
     case LZ_FORM_FIELDS:
         lz_accept_token(s, spelling->prefix);

@@ -154,10 +154,10 @@ const lz_dense *lz_parse_dense(lz_parser *p)
     return dense;
 }
 
-const lz_dense *lz_parse_scalar(lz_parser *p)
+const lz_dense *lz_parse_scalar(lz_parser *p, lz_type_kind kind)
 {
     lz_scanner *s = &p->s, element = *s;
-    lz_type type = {LZ_TYPE_SCALAR, LZ_BOOL, 0, {NULL}};
+    lz_type type = {.kind = LZ_TYPE_SCALAR, .dtype = LZ_BOOL};
     if (!lz_accept_token(s, "true") && !lz_accept_token(s, "false")) {
         lz_scan_to(s, s->at + strcspn(s->at, ":\n"));
         lz_expect(s, ':');
@@ -170,6 +170,7 @@ const lz_dense *lz_parse_scalar(lz_parser *p)
     parse_element(&element, type.dtype, data);
     if (type.dtype != LZ_BOOL)
         lz_expect(&element, ':');
-    *dense = (lz_dense){lz_tensor_type(type.dtype, 0, NULL), true, data};
+    type.kind = kind;
+    *dense = (lz_dense){type, true, data};
     return dense;
 }

@@ -1,9 +1,7 @@
 /* Ops, in the custom and the generic form, and the regions that hold them. */
+#include "ir/dialects.h"
 #include "ir/parser.h"
 #include "ir/table.h"
-
-/* A terminator is read as an op, under an id that no op has. */
-#define TERMINATOR LZ_OP_COUNT
 
 /* Names that are read as another op, in its syntax unless they have their own. */
 static const struct {
@@ -11,11 +9,8 @@ static const struct {
     lz_op op;
     const char *syntax;
 } synonyms[] = {
-    {"return", TERMINATOR, "$* {} :operands"},
-    {"func.return", TERMINATOR, "$* {} :operands"},
-    {"stablehlo.return", TERMINATOR, "$* {} :operands"},
+    {"return", LZ_OP_RETURN, NULL},
     {"call", LZ_OP_CALL, NULL},
-    {"arith.constant", LZ_OP_CONSTANT, NULL},
     {"chlo.constant", LZ_OP_CONSTANT, NULL},
     /* JAX marks random keys so even on one device, where a sharding changes nothing. */
     {"sdy.sharding_constraint", LZ_OP_CONVERT, "$* #hint {} :same"},
@@ -130,11 +125,16 @@ static void parse_custom(lz_parser *p)
         lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM,
                     "%s has only the generic form, in which its name is quoted",
                     lz_op_name(syntax->op));
+    for (int i = 0; i < syntax->n_placed; i++)
+        LZ_PUSH(&p->scratch, p->op->in, NULL);
     const lz_step *end = syntax->steps.at + syntax->steps.n;
     for (const lz_step *step = syntax->steps.at; step < end; step++) {
         switch (step->kind) {
         case LZ_STEP_TOKEN: lz_expect_token(&p->s, step->token); break;
+        case LZ_STEP_OPERAND: p->op->in.at[step->operand] = lz_parse_use(p); break;
         case LZ_STEP_OPERANDS: parse_operands(p); break;
+        case LZ_STEP_OPERAND_TYPE: lz_parse_operand_type(p, step->operand); break;
+        case LZ_STEP_RESULT_TYPE: LZ_PUSH(&p->scratch, p->op->types, lz_parse_type(p)); break;
         case LZ_STEP_ATTRIBUTE: lz_parse_attr(p, step->spelling); break;
         case LZ_STEP_DICTIONARY: lz_parse_dictionary(p); break;
         case LZ_STEP_OPTIONAL: step += begins_here(p->s, step + 1) ? 0 : step->length; break;
@@ -187,7 +187,26 @@ void lz_draft_reset(lz_parser *p)
     op->applied = NULL;
 }
 
-static void parse_op(lz_parser *p)
+static void build_op(lz_parser *p, bool infers)
+{
+    const lz_draft *op = p->op;
+    p->b.at = op->at;
+    lz_build_all(&p->b, (lz_recipe){op->syntax->op, op->in.n, op->attrs.n, op->regions.n,
+                                    infers ? LZ_INFERRED : op->types.n, op->in.at, op->attrs.at,
+                                    op->regions.at, op->types.at});
+    if (lz_op_has(op->syntax->op, LZ_CALLS))
+        LZ_PUSH(&p->scratch, p->calls, p->b.region->last);
+}
+
+static void check_named(const lz_parser *p, int64_t named, int count)
+{
+    if (named && named != count)
+        lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM,
+                    "%s results are named, but the op has %d", lz_size_describe(named).text, count);
+}
+
+/* Builds the op, unless it is a terminator, which stays in the draft. Returns which it did. */
+static bool parse_op(lz_parser *p)
 {
     lz_draft *op = p->op;
     lz_draft_reset(p);
@@ -200,23 +219,15 @@ static void parse_op(lz_parser *p)
     else
         parse_custom(p);
     lz_skip_location(p);
-    if (named && named != op->types.n)
-        lz_throw_at(p->b.module, op->at, LZ_ERR_PROGRAM, "%s results are named, but the op has %d",
-                    lz_size_describe(named).text, op->types.n);
+    bool infers = !is_generic && op->syntax->infers;
+    check_named(p, infers ? 0 : named, op->types.n);
     lz_complete_attrs(p);
-}
-
-static void build_op(lz_parser *p)
-{
-    const lz_draft *op = p->op;
-    p->b.at = op->at;
-    lz_build_all(&p->b,
-                 (lz_recipe){op->syntax->op, op->in.n, op->attrs.n, op->regions.n, op->types.n,
-                             op->in.at, op->attrs.at, op->regions.at, op->types.at});
-    lz_node *node = p->b.region->last;
-    lz_bind_labels(p, &op->results, node->out);
-    if (node->op == LZ_OP_CALL || node->op == LZ_OP_COMPOSITE)
-        LZ_PUSH(&p->scratch, p->calls, node);
+    if (lz_op_has(op->syntax->op, LZ_TERMINATES))
+        return false;
+    build_op(p, infers);
+    check_named(p, named, p->b.region->last->n_out);
+    lz_bind_labels(p, &op->results, p->b.region->last->out);
+    return true;
 }
 
 /* Regions */
@@ -232,17 +243,28 @@ static void parse_block_label(lz_parser *p)
     lz_expect(s, ':');
 }
 
-/* Leaves the terminator in the draft. */
-static void parse_block(lz_parser *p)
+/* Programs end functions and StableHLO's regions with either one. */
+static bool is_return(lz_op op)
 {
-    for (;;) {
-        if (*p->s.at == '}')
-            lz_scan_error(&p->s, "a region must end with a return");
-        parse_op(p);
-        if (p->op->syntax->op == TERMINATOR)
-            break;
-        build_op(p);
-    }
+    return op == LZ_OP_RETURN || op == LZ_OP_REGION_RETURN;
+}
+
+/* Leaves the terminator in the draft. One that has no operands may be left out in scf. */
+static void parse_block(lz_parser *p, lz_op terminator)
+{
+    do {
+        if (*p->s.at != '}')
+            continue;
+        if (terminator != LZ_OP_COUNT && terminator != LZ_OP_SCF_YIELD)
+            lz_scan_error(&p->s, "a region must end with %s",
+                          is_return(terminator) ? "a return" : lz_op_name(terminator));
+        lz_draft_reset(p);
+        return;
+    } while (parse_op(p));
+    lz_op found = p->op->syntax->op;
+    if (found != terminator && !(is_return(found) && is_return(terminator)))
+        lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM, "%s cannot end this region",
+                    lz_op_name(found));
     p->returned_at = p->op->at;
     if (p->op->types.n || p->op->regions.n)
         lz_throw_at(p->b.module, p->op->at, LZ_ERR_PROGRAM, "a return has no results or regions");
@@ -265,7 +287,8 @@ lz_region *lz_parse_region(lz_parser *p)
     if (!owner->inner)
         owner->inner = LZ_NEW(&p->scratch, lz_draft, 1);
     p->op = owner->inner;
-    parse_block(p);
+    parse_block(
+        p, lz_terminator_of(owner->syntax ? owner->syntax->op : LZ_OP_COUNT, owner->regions.n));
     lz_expect(&p->s, '}');
     p->op = owner;
     lz_leave_scope(p, outer_names);

@@ -20,7 +20,7 @@ static void check_operand(const lz_parser *p, lz_location at, int i, lz_type wri
                     TYPE(actual), TYPE(written));
 }
 
-static lz_type parse_operand_type(lz_parser *p, int i)
+lz_type lz_parse_operand_type(lz_parser *p, int i)
 {
     lz_location at = lz_scan_place(&p->s);
     lz_type type = lz_parse_type(p);
@@ -58,7 +58,7 @@ static bool accept_function_type(lz_parser *p)
         return false;
     int count = 0;
     for (; lz_has_item(&p->s, "()", count); count++)
-        parse_operand_type(p, count);
+        lz_parse_operand_type(p, count);
     check_type_count(p, count);
     parse_arrow_results(p);
     return true;
@@ -80,7 +80,7 @@ static void parse_select(lz_parser *p)
 {
     if (accept_function_type(p))
         return;
-    parse_operand_type(p, 0);
+    lz_parse_operand_type(p, 0);
     lz_expect(&p->s, ',');
     add_result(p, parse_shared_type(p, 1));
 }
@@ -97,11 +97,11 @@ static void parse_tuple(lz_parser *p)
     parse_complex(p);
 }
 
-static void parse_operand_types(lz_parser *p)
+static void parse_operand_types(lz_parser *p, int first)
 {
-    int count = 0;
+    int count = first;
     do
-        parse_operand_type(p, count++);
+        lz_parse_operand_type(p, count++);
     while (lz_accept(&p->s, ','));
     check_type_count(p, count);
 }
@@ -110,7 +110,7 @@ static void parse_arrow(lz_parser *p)
 {
     if (accept_function_type(p))
         return;
-    parse_operand_types(p);
+    parse_operand_types(p, 0);
     parse_arrow_results(p);
 }
 
@@ -124,10 +124,10 @@ static void parse_results(lz_parser *p)
 
 static void parse_operands(lz_parser *p)
 {
-    if (!p->op->in.n)
+    if (p->op->in.n == p->op->syntax->n_placed)
         return;
     lz_expect(&p->s, ':');
-    parse_operand_types(p);
+    parse_operand_types(p, p->op->syntax->n_placed);
 }
 
 static void parse_pairwise(lz_parser *p)
@@ -243,7 +243,7 @@ static void parse_inits(lz_parser *p)
         return;
     lz_scanner start = *s;
     p->op->applied = lz_parse_op_name(p);
-    if (p->op->applied->op == LZ_OP_COUNT || !lz_op_has(p->op->applied->op, LZ_COMMUTATIVE))
+    if (!lz_op_has(p->op->applied->op, LZ_COMMUTATIVE))
         lz_scan_expected(&start, "a commutative op such as stablehlo.add");
 }
 
@@ -289,15 +289,20 @@ static void parse_carries(lz_parser *p)
     lz_draft_attr(p, (lz_attr){LZ_A_SEGMENTS, .ints = {2, counts}});
 }
 
-static void parse_loop(lz_parser *p)
+void lz_parse_assignments(lz_parser *p)
 {
     lz_draft *op = p->op;
     for (int i = 0; lz_has_item(&p->s, "()", i); i++) {
         LZ_PUSH(&p->scratch, op->arguments, lz_parse_label(p));
         lz_expect(&p->s, '=');
         LZ_PUSH(&p->scratch, op->in, lz_parse_use(p));
-        LZ_PUSH(&p->scratch, op->argument_types, op->in.at[i]->type);
+        LZ_PUSH(&p->scratch, op->argument_types, op->in.at[op->in.n - 1]->type);
     }
+}
+
+static void parse_loop(lz_parser *p)
+{
+    lz_parse_assignments(p);
     parse_pairwise(p);
     if (lz_accept_token(&p->s, "attributes"))
         lz_parse_dictionary(p);
@@ -312,6 +317,9 @@ void lz_parse_phrase(lz_parser *p, lz_phrase phrase)
     static void (*const parsers[])(lz_parser *) = {
 #define X(name) parse_##name,
         LZ_PHRASES(X)
+#undef X
+#define X(name) lz_parse_##name,
+            LZ_DIALECT_PHRASES(X)
 #undef X
     };
     parsers[phrase](p);

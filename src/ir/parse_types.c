@@ -1,5 +1,6 @@
 /* Types. A program repeats a few tensor types many times, so each is read once and then found by
    its text. Equal types then share their sizes, and compare at once. */
+#include "ir/dialects.h"
 #include "ir/infer.h"
 #include "ir/parser.h"
 
@@ -20,14 +21,19 @@ static const lz_type *parse_alias(lz_parser *p)
     lz_scan_error(&start, "unknown type !%.*s", LZ_WORD(name));
 }
 
-static lz_dtype parse_dtype(lz_parser *p)
+static lz_type scalar_type(lz_dtype dtype)
+{
+    return (lz_type){.kind = LZ_TYPE_SCALAR, .dtype = dtype};
+}
+
+static lz_type parse_element_type(lz_parser *p)
 {
     lz_scanner *s = &p->s, start = *s;
     if (*s->at == '!') {
         const lz_type *type = parse_alias(p);
         if (type->kind != LZ_TYPE_SCALAR)
             lz_scan_expected(&start, "an element type");
-        return type->dtype;
+        return *type;
     }
     lz_word name = lz_scan_word(s, "a type");
     if (lz_word_is(name, "complex")) {
@@ -36,13 +42,13 @@ static lz_dtype parse_dtype(lz_parser *p)
         if (!is_single && !lz_accept_token(s, "f64"))
             lz_scan_expected(s, "f32 or f64");
         lz_expect(s, '>');
-        return is_single ? LZ_C64 : LZ_C128;
+        return scalar_type(is_single ? LZ_C64 : LZ_C128);
     }
     if (lz_word_is(name, "index"))
-        return LZ_I64;
+        return LZ_TYPE_INDEX;
     for (int dtype = 0; dtype < LZ_DTYPE_COUNT; dtype++)
         if (lz_word_is(name, lz_dtypes[dtype].mlir_name))
-            return dtype;
+            return scalar_type(dtype);
     lz_scan_error(&start, "unknown type %.*s", LZ_WORD(name));
 }
 
@@ -99,7 +105,9 @@ static lz_type read_tensor(lz_parser *p)
         lz_sizes_add(&v, &sizes, parse_size(s));
         lz_expect(s, 'x');
     }
-    lz_type type = lz_tensor_type(parse_dtype(p), sizes.rank, sizes.at);
+    lz_type element = parse_element_type(p);
+    lz_type type = lz_tensor_type(element.dtype, sizes.rank, sizes.at);
+    type.is_index = element.is_index;
     lz_check_limits(&v, type);
     if (lz_accept(s, ','))
         parse_bounds(p, type);
@@ -162,7 +170,7 @@ static lz_type parse_nested(lz_parser *p, int depth)
     if (lz_accept_token(s, "!stablehlo.token"))
         return (lz_type){.kind = LZ_TYPE_TOKEN};
     if (*s->at != '!')
-        return (lz_type){.kind = LZ_TYPE_SCALAR, .dtype = parse_dtype(p)};
+        return parse_element_type(p);
 
     /* Tuples of aliases of tuples could make a type that is exponentially larger than its text. */
     lz_scanner start = *s;

@@ -74,14 +74,16 @@ void lz_parse_result_types(lz_parser *p, lz_types *types);
 /* parse_dense.c */
 
 const lz_dense *lz_parse_dense(lz_parser *p);
-/* Such as `1.0 : f32`, as a tensor of rank 0. */
-const lz_dense *lz_parse_scalar(lz_parser *p);
+/* Such as `1.0 : f32`, as a scalar or as a tensor of rank 0. */
+const lz_dense *lz_parse_scalar(lz_parser *p, lz_type_kind kind);
 
 /* parse_attrs.c. These add to the draft. */
 
 void lz_draft_attr(lz_parser *p, lz_attr attr);
 /* A list in square brackets. */
 lz_ints lz_parse_ints(lz_parser *p);
+/* A list of numbers and values. Each value is added to the operands, and is `?` in the list. */
+lz_ints lz_parse_mixed(lz_parser *p, const char *brackets);
 /* In either form. */
 void lz_parse_attr(lz_parser *p, const lz_spelling *spelling);
 void lz_parse_fields(lz_parser *p, const lz_spelling *fields, const char *brackets);
@@ -93,6 +95,16 @@ void lz_complete_attrs(lz_parser *p);
 /* parse_phrases.c */
 
 void lz_parse_phrase(lz_parser *p, lz_phrase phrase);
+/* It must be that operand's. */
+lz_type lz_parse_operand_type(lz_parser *p, int i);
+/* `(%a = %x, %b = %y)` adds arguments to the next region, and their initial values as operands. */
+void lz_parse_assignments(lz_parser *p);
+
+/* parse_dialects.c */
+
+#define X(name) void lz_parse_##name(lz_parser *p);
+LZ_DIALECT_PHRASES(X)
+#undef X
 
 /* parse_ops.c */
 

@@ -1,5 +1,6 @@
 /* Modules, functions and ops as MLIR text. Values are numbered in the order in which they appear,
    so the text depends only on the program, and printing what was parsed from it changes nothing. */
+#include "ir/dialects.h"
 #include "ir/printer.h"
 #include "ir/table.h"
 #include "ir/text.h"
@@ -9,6 +10,11 @@ void lz_print_value(lz_printer *p, const lz_value *value)
     lz_text_format(p->out, "%%%s%d", value->node ? "" : "arg", p->numbers[value->id]);
     if (value->node && value->node->n_out > 1)
         lz_text_format(p->out, "#%d", value->index);
+}
+
+void lz_print_next_operand(lz_printing *op)
+{
+    lz_print_value(op->printer, op->node->in[op->operands++]);
 }
 
 void lz_print_values(lz_printer *p, int count, lz_value *const *values)
@@ -52,17 +58,36 @@ static void print_arguments(lz_printer *p, const lz_region *region)
 
 static void print_node(lz_printer *p, const lz_node *node);
 
-/* What follows a region's opening brace and label. */
-static void print_body(lz_printer *p, const lz_region *region, const char *terminator)
+static void print_terminator(lz_printer *p, lz_op op, int count, lz_value *const *values)
 {
-    p->depth++;
-    LZ_EACH_NODE (node, region)
-        print_node(p, node);
     lz_print_new_line(p);
-    lz_text_format(p->out, "%s%s", terminator, region->n_results ? " " : "");
-    lz_print_values(p, region->n_results, region->results);
-    lz_text_put(p->out, region->n_results ? " : " : "");
-    lz_print_value_types(p->out, region->n_results, region->results);
+    lz_text_put(p->out, op == LZ_OP_RETURN ? "return" : lz_op_name(op));
+    if (op == LZ_OP_SCF_CONDITION) {
+        lz_text_put(p->out, "(");
+        lz_print_value(p, *values++);
+        lz_text_put(p->out, ")");
+        count--;
+    }
+    lz_text_put(p->out, count ? " " : "");
+    lz_print_values(p, count, values);
+    lz_text_put(p->out, count ? " : " : "");
+    lz_print_value_types(p->out, count, values);
+}
+
+/* What follows a region's opening brace and label. */
+static void print_body(lz_printer *p, const lz_region *region)
+{
+    const lz_node *owner = p->owner;
+    lz_op terminator =
+        owner ? lz_terminator_of(owner->op, region != owner->regions[0]) : LZ_OP_RETURN;
+    p->depth++;
+    LZ_EACH_NODE (node, region) {
+        p->owner = node;
+        print_node(p, node);
+    }
+    p->owner = owner;
+    if (terminator != LZ_OP_COUNT)
+        print_terminator(p, terminator, region->n_results, region->results);
     p->depth--;
     lz_print_new_line(p);
     lz_text_put(p->out, "}");
@@ -71,7 +96,7 @@ static void print_body(lz_printer *p, const lz_region *region, const char *termi
 void lz_print_block(lz_printer *p, const lz_region *region)
 {
     lz_text_put(p->out, "{");
-    print_body(p, region, "stablehlo.return");
+    print_body(p, region);
 }
 
 void lz_print_region(lz_printer *p, const lz_region *region)
@@ -83,7 +108,7 @@ void lz_print_region(lz_printer *p, const lz_region *region)
         print_arguments(p, region);
         lz_text_put(p->out, ":");
     }
-    print_body(p, region, "stablehlo.return");
+    print_body(p, region);
 }
 
 /* Ops */
@@ -104,10 +129,12 @@ static void print_generic(lz_printing *op, const lz_syntax *syntax)
     lz_print_phrase(op, LZ_PHRASE_function);
 }
 
-static bool has_optional_part(const lz_node *node, const lz_step *optional)
+static bool has_optional_part(const lz_printing *op, const lz_step *optional)
 {
+    const lz_node *node = op->node;
     for (int i = 1; i <= optional->length; i++)
         if (optional[i].kind == LZ_STEP_DICTIONARY ||
+            (optional[i].kind == LZ_STEP_OPERANDS && op->operands < node->n_in) ||
             (optional[i].kind == LZ_STEP_ATTRIBUTE && lz_has_spelling(node, optional[i].spelling)))
             return true;
     return false;
@@ -121,21 +148,34 @@ static void print_custom(lz_printing *op, const lz_syntax *syntax)
         if (step->kind == LZ_STEP_ATTRIBUTE) /* it may come after the dictionary */
             op->written[lz_first_key(step->spelling)] = true;
 
+    op->operands = syntax->n_placed;
     lz_text_put(op->out, lz_op_name(node->op));
     for (const lz_step *step = syntax->steps.at; step < end; step++) {
         const char *space = step->spaced ? " " : "";
         switch (step->kind) {
         case LZ_STEP_TOKEN: lz_text_format(op->out, "%s%s", space, step->token); break;
+        case LZ_STEP_OPERAND:
+            lz_text_put(op->out, space);
+            lz_print_value(op->printer, node->in[step->operand]);
+            break;
         case LZ_STEP_OPERANDS:
-            lz_text_put(op->out, node->n_in ? space : "");
-            lz_print_values(op->printer, node->n_in, node->in);
+            lz_text_put(op->out, op->operands < node->n_in ? space : "");
+            lz_print_values(op->printer, node->n_in - op->operands, node->in + op->operands);
+            break;
+        case LZ_STEP_OPERAND_TYPE:
+            lz_text_put(op->out, space);
+            lz_print_type(op->out, node->in[step->operand]->type);
+            break;
+        case LZ_STEP_RESULT_TYPE:
+            lz_text_put(op->out, space);
+            lz_print_type(op->out, node->out[op->results++].type);
             break;
         case LZ_STEP_ATTRIBUTE:
             lz_text_put(op->out, space);
             lz_print_attr(op, step->spelling, true);
             break;
         case LZ_STEP_DICTIONARY: lz_print_dictionary(op, syntax); break;
-        case LZ_STEP_OPTIONAL: step += has_optional_part(node, step) ? 0 : step->length; break;
+        case LZ_STEP_OPTIONAL: step += has_optional_part(op, step) ? 0 : step->length; break;
         case LZ_STEP_PHRASE: lz_print_phrase(op, step->phrase); break;
         }
     }
@@ -188,7 +228,7 @@ static void print_function(lz_printer *p, const lz_function *function)
     }
     if (function->body) {
         lz_text_put(p->out, " {");
-        print_body(p, region, "return");
+        print_body(p, region);
     }
 }
 

@@ -4,6 +4,11 @@
 #include "ir/literals.h"
 #include "ir/printer.h"
 
+static const char *element_name(lz_type type)
+{
+    return type.is_index ? "index" : lz_dtypes[type.dtype].mlir_name;
+}
+
 void lz_print_type(lz_text *out, lz_type type)
 {
     if (lz_type_has_members(type)) {
@@ -17,10 +22,9 @@ void lz_print_type(lz_text *out, lz_type type)
         lz_text_put(out, type.rank == LZ_UNRANKED ? "tensor<*x" : "tensor<");
         for (int i = 0; i < type.rank; i++)
             lz_text_format(out, "%sx", lz_size_describe(type.dims[i]).text);
-        lz_text_format(out, "%s>", lz_dtypes[type.dtype].mlir_name);
+        lz_text_format(out, "%s>", element_name(type));
     } else {
-        lz_text_put(out, type.kind == LZ_TYPE_TOKEN ? "!stablehlo.token"
-                                                    : lz_dtypes[type.dtype].mlir_name);
+        lz_text_put(out, type.kind == LZ_TYPE_TOKEN ? "!stablehlo.token" : element_name(type));
     }
 }
 
@@ -112,7 +116,7 @@ static void print_scalar(lz_text *out, const lz_dense *dense)
 {
     print_element(out, dense->type.dtype, dense->data);
     if (dense->type.dtype != LZ_BOOL)
-        lz_text_format(out, " : %s", lz_dtypes[dense->type.dtype].mlir_name);
+        lz_text_format(out, " : %s", element_name(dense->type));
 }
 
 /* Lists */
@@ -162,6 +166,38 @@ void lz_print_ints(lz_text *out, lz_ints list)
     print_list(out, &(lz_spelling){.form = LZ_FORM_INTS}, list, true);
 }
 
+void lz_print_mixed(lz_printing *op, lz_ints list, const char *brackets)
+{
+    lz_text_add(op->out, &brackets[0], 1);
+    for (int i = 0; i < list.n; i++) {
+        lz_text_put(op->out, i ? ", " : "");
+        if (list.at[i] == LZ_DYNAMIC)
+            lz_print_next_operand(op);
+        else
+            lz_print_literal(op->out, LZ_I64, (uint64_t)list.at[i]);
+    }
+    lz_text_add(op->out, &brackets[1], 1);
+}
+
+static void print_groups(lz_text *out, lz_ints lengths)
+{
+    lz_text_put(out, "[");
+    for (int i = 0, axis = 0; i < lengths.n; i++) {
+        for (int j = 0; j < lengths.at[i]; j++)
+            lz_text_format(out, "%s%d", j ? ", " : i ? ", [" : "[", axis++);
+        lz_text_put(out, "]");
+    }
+    lz_text_put(out, "]");
+}
+
+static void print_flags(lz_text *out, const char *const *words, int64_t flags)
+{
+    for (int i = 0; words[i]; i++)
+        if (flags >> i & 1)
+            lz_text_format(out, "%s%s", flags & ((1 << i) - 1) ? ", " : "<", words[i]);
+    lz_text_put(out, ">");
+}
+
 static void print_layout(lz_printing *op, lz_attr_key key, const char *letters)
 {
     lz_ints layout = lz_attr_ints(op->node, key);
@@ -197,7 +233,7 @@ bool lz_has_spelling(const lz_node *node, const lz_spelling *spelling)
             return true;
     const lz_attr *attr = spelling->fields ? NULL : lz_attr_find(node, spelling->key);
     return attr && (lz_attr_kind_of(attr->key) != LZ_ATTR_INTS || attr->ints.n) &&
-           (spelling->form != LZ_FORM_UNIT || attr->integer);
+           ((spelling->form != LZ_FORM_UNIT && spelling->form != LZ_FORM_FLAGS) || attr->integer);
 }
 
 void lz_print_fields(lz_printing *op, const lz_spelling *fields, const char *brackets)
@@ -234,7 +270,7 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     case LZ_FORM_I32: print_number(out, LZ_I32, attr->integer, is_short); break;
     case LZ_FORM_U64: print_number(out, LZ_U64, attr->integer, is_short); break;
     case LZ_FORM_BOOL: lz_print_literal(out, LZ_BOOL, attr->integer); break;
-    case LZ_FORM_UNIT: lz_text_put(out, "unit"); break;
+    case LZ_FORM_UNIT: lz_text_put(out, is_short ? "" : "unit"); break;
     case LZ_FORM_F32:
         print_number(out, LZ_F32, lz_float_encode(LZ_F32, attr->real), is_short);
         break;
@@ -252,6 +288,13 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     case LZ_FORM_TEXT: lz_text_put(out, string); break;
     case LZ_FORM_DENSE: lz_print_dense(out, attr->dense); break;
     case LZ_FORM_SCALAR: print_scalar(out, attr->dense); break;
+    case LZ_FORM_TYPED:
+        (attr->dense->type.kind == LZ_TYPE_SCALAR ? print_scalar : print_dense)(out, attr->dense);
+        break;
+    /* The ops that have these three are always printed in their custom form. */
+    case LZ_FORM_MIXED: lz_print_mixed(op, attr->ints, "[]"); break;
+    case LZ_FORM_GROUPS: print_groups(out, attr->ints); break;
+    case LZ_FORM_FLAGS: print_flags(out, spelling->words, attr->integer); break;
     case LZ_FORM_LAYOUT: print_layouts(op, is_short); break;
     case LZ_FORM_FIELDS:
         lz_text_put(out, is_short ? "" : spelling->prefix);

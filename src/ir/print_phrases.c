@@ -263,6 +263,9 @@ void lz_print_phrase(lz_printing *op, lz_phrase phrase)
 #define X(name) print_##name,
         LZ_PHRASES(X)
 #undef X
+#define X(name) lz_print_##name,
+            LZ_DIALECT_PHRASES(X)
+#undef X
     };
     printers[phrase](op);
 }

@@ -50,7 +50,7 @@ static lz_phrase read_phrase(const char **at)
 {
     static const char *const names[] = {
 #define X(name) #name,
-        LZ_PHRASES(X)
+        LZ_PHRASES(X) LZ_DIALECT_PHRASES(X)
 #undef X
     };
     size_t length = name_length(*at);
@@ -66,8 +66,17 @@ static lz_phrase read_phrase(const char **at)
 static lz_step read_step(lz_arena *arena, lz_syntax *syntax, const char **at, bool required)
 {
     const char *start = (*at)++;
-    switch (*start) {
+    switch (*start == ':' && **at == ' ' ? ' ' : *start) {
+    case '^':
+        syntax->infers = **at != 'r'; /* results are written last */
+        ++*at;
+        return (lz_step){syntax->infers ? LZ_STEP_OPERAND_TYPE : LZ_STEP_RESULT_TYPE,
+                         .operand = start[1] - '0'};
     case '$':
+        if (**at >= '0' && **at <= '9') {
+            syntax->n_placed++;
+            return (lz_step){LZ_STEP_OPERAND, .operand = *(*at)++ - '0'};
+        }
         if (**at != '*')
             return (lz_step){LZ_STEP_ATTRIBUTE,
                              .spelling = read_attr(arena, syntax, at, required)->spelling};
@@ -99,13 +108,21 @@ const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *templa
             continue;
         }
         lz_step step = read_step(arena, syntax, &at, optional < 0);
-        /* The space before an optional part is printed with it, unless it begins with a comma. */
-        step.spaced =
-            spaced || (optional >= 0 && optional == syntax->steps.n - 1 && *step.token != ',');
+        /* The space before an optional part is printed with it, unless it is a comma or bracket. */
+        step.spaced = spaced || (optional >= 0 && optional == syntax->steps.n - 1 &&
+                                 !strchr(",[", *step.token));
         if (step.kind == LZ_STEP_OPTIONAL)
             optional = syntax->steps.n;
         LZ_PUSH(arena, syntax->steps, step);
     }
     syntax->generic_only = syntax->steps.n == 1 && syntax->steps.at->kind == LZ_STEP_DICTIONARY;
     return syntax;
+}
+
+const lz_spelling *lz_syntax_spelling(const lz_syntax *syntax, lz_attr_key key)
+{
+    const lz_syntax_attr *attr = syntax->attrs.at;
+    while (lz_first_key(attr->spelling) != key)
+        attr++;
+    return attr->spelling;
 }

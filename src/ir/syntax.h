@@ -1,6 +1,8 @@
 /* How ops are written in MLIR. The parser and the printer both follow an op's template in ops.def:
 
-       $*           the operands, separated by commas
+       $0           one of the first operands
+       $*           the operands, or the rest of them, separated by commas
+       ^0 ^r        an operand's type; the next result's. With only the first, results are inferred.
        $name        an attribute's value, in its short form; spellings.c lists the names
        {a b? c=1}   a dictionary, if there is anything to put in it. It names the attributes that no
                     $name does: a required one, an optional one, and one with a default.
@@ -36,13 +38,17 @@ typedef enum lz_form {
     LZ_FORM_FIELDS, /* #stablehlo.dot<a = [1], b = 2>            <a = [1], b = 2> */
     LZ_FORM_LAYOUT, /* #stablehlo.conv<[b, f]x[o, i]->[b, f]>    [b, f]x[o, i]->[b, f] */
     LZ_FORM_TEXT,   /* anything, kept as it is written                        */
+    LZ_FORM_TYPED,  /* 1 : index, kept as a scalar; or as a dense one         */
+    LZ_FORM_MIXED,  /* array<i64: 1, -9223372036854775808>       [1, %n]      */
+    LZ_FORM_GROUPS, /* [[0, 1], [2]], kept as their lengths                   */
+    LZ_FORM_FLAGS,  /* #arith.overflow<nsw, nuw>                 <nsw, nuw>   */
 } lz_form;
 
 typedef struct lz_spelling {
     const char *name;
     lz_attr_key key; /* unused by fields */
     lz_form form;
-    const char *prefix;               /* what an enumeration or fields begin with */
+    const char *prefix;               /* what it begins with; an enumeration without is a number */
     const char *const *words;         /* an enumeration's, ending with NULL */
     const struct lz_spelling *fields; /* ending with one that has no name */
     const char *alias;                /* what templates call it, where two share a name */
@@ -80,15 +86,29 @@ extern const char *const lz_layout_fields[3][3];
     X(region)   /* {^bb0(%a: T): ...}                                                 */           \
     X(loop)     /* (%i = %zero) : T cond {...} do {...}                               */
 
+#define LZ_DIALECT_PHRASES(X)                                                                      \
+    X(padding)   /* padding_value(%x : T), or nothing                                 */           \
+    X(condition) /* T, if a select's condition is a tensor                            */           \
+    X(rounding)  /* toward_zero, or nothing                                           */           \
+    X(yields)    /* -> (T, U), or nothing                                             */           \
+    X(else)      /* else {...}, or nothing                                            */           \
+    X(cases)     /* case 1 {...} default {...}                                        */           \
+    X(for)       /* %i = %a to %b step %c iter_args(%x = %y) -> (T) {...}             */           \
+    X(forall)    /* (%i) in (4) shared_outs(%x = %y) -> (T) {...}                     */           \
+    X(while)     /* (%x = %y) : (T) -> U {...} do {...}                               */
+
 typedef enum lz_phrase {
 #define X(name) LZ_PHRASE_##name,
-    LZ_PHRASES(X)
+    LZ_PHRASES(X) LZ_DIALECT_PHRASES(X)
 #undef X
 } lz_phrase;
 
 typedef enum lz_step_kind {
     LZ_STEP_TOKEN,
+    LZ_STEP_OPERAND,
     LZ_STEP_OPERANDS,
+    LZ_STEP_OPERAND_TYPE,
+    LZ_STEP_RESULT_TYPE,
     LZ_STEP_ATTRIBUTE,
     LZ_STEP_DICTIONARY,
     LZ_STEP_OPTIONAL,
@@ -101,6 +121,7 @@ typedef struct lz_step {
     union {
         const char *token;
         const lz_spelling *spelling;
+        int operand;
         int length; /* how many of the steps that follow are optional */
         lz_phrase phrase;
     };
@@ -116,11 +137,16 @@ typedef struct lz_syntax_attr {
 typedef struct lz_syntax {
     lz_op op;
     bool generic_only;
+    bool infers;  /* the custom form has no result types */
+    int n_placed; /* how many operands have steps of their own */
     LZ_LIST(lz_step) steps;
     LZ_LIST(lz_syntax_attr) attrs;
 } lz_syntax;
 
 const lz_syntax *lz_syntax_compile(lz_arena *arena, lz_op op, const char *template);
+
+/* How the op writes an attribute that it has. */
+const lz_spelling *lz_syntax_spelling(const lz_syntax *syntax, lz_attr_key key);
 
 /* The key of an attribute, or of its first field. */
 static inline lz_attr_key lz_first_key(const lz_spelling *spelling)

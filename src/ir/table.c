@@ -9,10 +9,30 @@
 #define EACH LZ_ELEMENTWISE
 #define COMMUTES LZ_COMMUTATIVE
 #define EFFECT LZ_EFFECTFUL
+#define FAILS LZ_MAY_FAIL
+#define ASSERTS (LZ_EFFECTFUL | LZ_MAY_FAIL)
+#define ENDS LZ_TERMINATES
+#define LITERAL LZ_LITERAL
+#define LOOPS LZ_LOOPS
+#define BRANCHES LZ_BRANCHES
+#define CALLS LZ_CALLS
+#define CASTS LZ_CASTS
+#define UPDATES LZ_UPDATES
+#define SIZED (LZ_SIZED | LZ_MAY_FAIL)
+#define SLICES (LZ_SLICES | SIZED)
 #define PLAIN "$* {} :same"
 #define APPROXIMATE "$* {result_accuracy?} :same"
 #define BROADCASTING "$* {broadcast_dimensions?} :function"
 #define ARROW "$* {} :arrow"
+#define RETURNING "$* {} :operands"
+#define CAST "$0 {} : ^0 to ^r"
+#define EXACT "$* {} : ^0"
+#define WRAPPING "$* ?(overflow$overflow) {} : ^0"
+#define FLOATING "$* ?(fastmath$fastmath) {} : ^0"
+#define SLICE "$static_offsets $static_sizes $static_strides"
+#define TILES                                                                                      \
+    "?(outer_dims_perm = $outer_dims_perm) inner_dims_pos = $inner_dims_pos "                      \
+    "inner_tiles = $static_inner_tiles into $1 {} : ^0 -> ^1"
 
 const lz_op_row lz_op_table[LZ_OP_COUNT] = {
 #define LZ_OP(id, name, operands, regions, classes, traits, infer, syntax)                         \

@@ -11,7 +11,7 @@ typedef struct lz_op_row {
     void (*infer)(lz_verifier *v);
     int8_t operands, regions; /* a count, or the complement (~) of the least count */
     uint8_t classes;          /* 0 if the operands need not be tensors */
-    uint8_t traits;
+    uint16_t traits;
     uint8_t name_length;
 } lz_op_row;
 

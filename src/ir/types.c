@@ -26,7 +26,8 @@ static bool types_match(lz_type a, lz_type b, bool exactly)
                 return false;
         return a.rank == b.rank;
     }
-    if (a.dtype != b.dtype)
+    /* StableHLO's ops take a tensor of indices as one of i64. */
+    if (a.dtype != b.dtype || (a.is_index != b.is_index && (exactly || a.kind == LZ_TYPE_SCALAR)))
         return false;
     if (a.rank != b.rank)
         return !exactly && (a.rank == LZ_UNRANKED || b.rank == LZ_UNRANKED);
@@ -119,7 +120,8 @@ static void append_type(lz_description *out, lz_type type)
         append(out, ")");
         return;
     }
-    append(out, type.kind == LZ_TYPE_TOKEN ? "token" : lz_dtypes[type.dtype].name);
+    const char *element = type.is_index ? "index" : lz_dtypes[type.dtype].name;
+    append(out, type.kind == LZ_TYPE_TOKEN ? "token" : element);
     if (type.kind == LZ_TYPE_TENSOR)
         append_sizes(out, lz_shape_of(type), ",");
 }

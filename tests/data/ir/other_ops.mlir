@@ -36,3 +36,9 @@ func.func @recent(%x: tensor<2x3xf32>, %root: tensor<1xi32>, %any: tensor<*xf32>
   %3 = stablehlo.slice %any [0:1] : (tensor<*xf32>) -> tensor<1xf32>
   return
 }
+
+func.func @checked(%x: tensor<f32>, %got: tensor<i64>, %want: tensor<i64>) {
+  %0 = lazuli.fma %x, %x, %x : tensor<f32>
+  lazuli.require %got, %want, "index {0} is out of range" : tensor<i64>
+  return
+}
