@@ -92,6 +92,30 @@ void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *co
     pthread_mutex_unlock(&cache->lock);
 }
 
+typedef struct listing {
+    const entry *next;
+    lz_arena *arena;
+    int most, count;
+    const void **keys;
+} listing;
+
+static void copy_keys(void *context)
+{
+    listing *l = context;
+    for (; l->next && l->count < l->most; l->next = l->next->older)
+        l->keys[l->count++] = LZ_COPY(l->arena, l->next->key, l->next->size);
+}
+
+int lz_cache_latest_keys(lz_cache *cache, lz_arena *arena, int most, const void **keys)
+{
+    pthread_mutex_lock(&cache->lock);
+    listing l = {cache->newest, arena, most, 0, keys};
+    lz_status status = lz_try(copy_keys, &l);
+    pthread_mutex_unlock(&cache->lock);
+    lz_throw_if(status);
+    return l.count;
+}
+
 void lz_cache_clear(lz_cache *cache)
 {
     pthread_mutex_lock(&cache->lock);

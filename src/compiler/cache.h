@@ -26,6 +26,8 @@ typedef struct lz_cache {
 lz_compiled *lz_cache_find(lz_cache *cache, const void *key, size_t size);
 /* Copies the key and keeps the program. Without memory for that, it does neither. */
 void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *compiled);
+/* Copies the keys that were used last, the latest first, and returns how many. Throws. */
+int lz_cache_latest_keys(lz_cache *cache, lz_arena *arena, int most, const void **keys);
 /* An empty cache holds nothing that needs freeing. */
 void lz_cache_clear(lz_cache *cache);
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/counters.h"
-#include "compiler/compiled.h"
+#include "compiler/profile.h"
 #include "cpu/cpu.h"
 #include "cuda/backend.h"
 #include "ir/text.h"
@@ -124,7 +124,10 @@ lz_status lz_compile(const lz_compile_request *request, lz_compiled **compiled)
         lz_compiled_drop(c.compiled);
         return status;
     }
+    static _Atomic int64_t programs;
+    c.compiled->number = ++programs;
     *compiled = c.compiled;
+    lz_profile_compile(c.compiled, began);
     lz_counter_add(LZ_COUNT_COMPILES, 1);
     lz_counter_add(LZ_COUNT_COMPILE_NS, lz_now_ns() - began);
     return LZ_OK;

@@ -7,6 +7,7 @@
 
 struct lz_compiled {
     atomic_int references;
+    int64_t number; /* from 1, in the order of compiling */
     lz_arena arena; /* holds all that follows */
     lz_compiled_info info;
     const lz_backend *backend;

@@ -1,7 +1,7 @@
 /* Running a plan: control flow is followed here, and the back end does the rest. */
 #include "base/counters.h"
 #include "base/integers.h"
-#include "compiler/compiled.h"
+#include "compiler/profile.h"
 #include "runtime/buffers.h"
 #include "runtime/devices.h"
 #include "runtime/threads.h"
@@ -12,6 +12,7 @@ typedef struct run {
     void **saved; /* a stack of the addresses that the open loops began with */
     void *workspace;
     const atomic_bool *cancelled;
+    bool times_steps;
 } run;
 
 static int64_t tables_offset(const lz_compiled *compiled)
@@ -180,6 +181,7 @@ static lz_status run_steps(run *r, lz_steps steps)
         if (i == steps.n)
             break;
         const lz_step *step = &steps.at[i];
+        int64_t began = r->times_steps && !step->n_branches ? lz_now_ns() : 0;
         switch (step->kind) {
         case LZ_STEP_WHILE: status = run_while(r, step); break;
         case LZ_STEP_CASE: status = run_case(r, step); break;
@@ -192,6 +194,8 @@ static lz_status run_steps(run *r, lz_steps steps)
         case LZ_STEP_EXPECT: status = run_on_host(r, step, 2, run_assertion); break;
         default: backend->run(r->compiled->loaded.code, step, r->addresses, r->workspace);
         }
+        if (began)
+            lz_profile_step(r->compiled, step, began);
     }
     return status;
 }
@@ -228,13 +232,23 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
         }
     }
 
-    run r = {compiled, addresses, addresses + plan->n_slots, block + plan->block_bytes, cancelled};
+    bool profiled = lz_is_profiling();
+    run r = {compiled,
+             addresses,
+             addresses + plan->n_slots,
+             block + plan->block_bytes,
+             cancelled,
+             profiled && lz_is_host(device)};
     uint64_t mode = lz_float_mode_enter();
     lz_status status = lz_is_host(device)
                            ? run_steps(&r, plan->steps)
                            : compiled->backend->supervise(compiled->loaded.code, addresses,
                                                           r.workspace, run_plan, &r);
     lz_float_mode_leave(mode);
+    if (profiled) {
+        status = status ?: lz_device_wait(device);
+        lz_profile_run(compiled, began);
+    }
     if (!lz_is_host(device))
         lz_buffer_free(LZ_HOST, addresses, table_bytes);
     lz_buffer_free(device, block, bytes);

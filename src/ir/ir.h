@@ -295,6 +295,7 @@ typedef struct lz_function {
     lz_region *declaration; /* in place of a body: its arguments and results, without nodes */
     bool is_private;
     const bool *donated; /* which arguments the program asks to overwrite; NULL if none */
+    const char *const *value_names; /* for the printers: NULL, or by id, a name or NULL */
 } lz_function;
 
 /* A zeroed module is empty; lz_arena_free on its arena frees it. */

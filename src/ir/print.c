@@ -38,12 +38,25 @@ void lz_print_new_line(lz_printer *p)
     lz_text_format(p->out, "\n%*s", 2 * p->depth, "");
 }
 
+/* An op has one location, which takes the first name among its results. */
+static void print_name(lz_printer *p, int count, const lz_value *values)
+{
+    for (int i = 0; p->names && i < count; i++)
+        if (p->names[values[i].id]) {
+            lz_text_put(p->out, " loc(");
+            lz_print_quoted(p->out, p->names[values[i].id], strlen(p->names[values[i].id]));
+            lz_text_put(p->out, ")");
+            return;
+        }
+}
+
 void lz_print_argument(lz_printer *p, const lz_value *argument)
 {
     p->numbers[argument->id] = p->n_arguments++;
     lz_print_value(p, argument);
     lz_text_put(p->out, ": ");
     lz_print_type(p->out, argument->type);
+    print_name(p, 1, argument);
 }
 
 static void print_arguments(lz_printer *p, const lz_region *region)
@@ -208,6 +221,7 @@ static void print_node(lz_printer *p, const lz_node *node)
         *syntax = lz_syntax_compile(p->out->arena, node->op, lz_op_table[node->op].syntax);
     lz_printing op = {.printer = p, .out = p->out, .node = node};
     (fits_custom_form(node, *syntax) ? print_custom : print_generic)(&op, *syntax);
+    print_name(p, node->n_out, node->out);
 }
 
 static void print_function(lz_printer *p, const lz_function *function)
@@ -216,6 +230,7 @@ static void print_function(lz_printer *p, const lz_function *function)
     if (!region)
         return;
     p->n_results = p->n_arguments = 0;
+    p->names = function->value_names;
     lz_print_new_line(p);
     lz_text_put(p->out,
                 function->is_private || !function->body ? "func.func private " : "func.func ");

@@ -4,6 +4,7 @@
 
 typedef struct drawing {
     lz_text *out;
+    const char *const *names;
     int n_unnamed; /* vertices without a value, and clusters */
 } drawing;
 
@@ -30,6 +31,17 @@ static void put_label_text(lz_text *out, const char *text)
     }
 }
 
+/* A line of a label. */
+static void put_value(drawing *d, const lz_value *value)
+{
+    lz_text_put(d->out, "\\n");
+    if (d->names && d->names[value->id]) {
+        put_label_text(d->out, d->names[value->id]);
+        lz_text_put(d->out, ": ");
+    }
+    lz_text_put(d->out, lz_type_describe(value->type).text);
+}
+
 static void draw_edge(drawing *d, vertex from, vertex to, const char *style)
 {
     lz_text_format(d->out, "  %c%d -> %c%d%s;\n", from.kind, from.number, to.kind, to.number,
@@ -54,7 +66,7 @@ static void draw_node(drawing *d, const lz_node *node)
         put_label_text(d->out, callee->string);
     }
     for (int i = 0; i < node->n_out; i++)
-        lz_text_format(d->out, "\\n%s", lz_type_describe(node->out[i].type).text);
+        put_value(d, &node->out[i]);
     lz_text_put(d->out, "\"];\n");
     draw_uses(d, node->n_in, node->in, self);
 
@@ -70,9 +82,11 @@ static void draw_node(drawing *d, const lz_node *node)
 /* Returns the vertex of its terminator. */
 static vertex draw_region(drawing *d, const lz_region *region)
 {
-    for (int i = 0; i < region->n_args; i++)
-        lz_text_format(d->out, "  v%d [shape=ellipse, label=\"argument %d\\n%s\"];\n",
-                       region->args[i].id, i, lz_type_describe(region->args[i].type).text);
+    for (int i = 0; i < region->n_args; i++) {
+        lz_text_format(d->out, "  v%d [shape=ellipse, label=\"argument %d", region->args[i].id, i);
+        put_value(d, &region->args[i]);
+        lz_text_put(d->out, "\"];\n");
+    }
     LZ_EACH_NODE (node, region)
         draw_node(d, node);
     vertex end = {'n', d->n_unnamed++};
@@ -87,6 +101,6 @@ void lz_print_dot(lz_text *out, const lz_function *function)
     put_label_text(out, function->name);
     lz_text_put(out, "\";\n  node [shape=box];\n");
     if (function->body)
-        draw_region(&(drawing){out, 0}, function->body);
+        draw_region(&(drawing){out, function->value_names, 0}, function->body);
     lz_text_put(out, "}\n");
 }

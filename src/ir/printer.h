@@ -8,6 +8,7 @@
 typedef struct lz_printer {
     lz_text *out;
     int32_t *numbers; /* by value id: N in %N or %argN */
+    const char *const *names;
     int32_t n_results, n_arguments;
     int depth;
     const lz_node *owner; /* of the regions being printed; NULL for a function */

@@ -36,6 +36,12 @@ static lz_tensor *to_device(lz_tensor *x, const lz_device *device)
                   : lz_error(__func__, LZ_ERR_ARGUMENT, "the device is NULL");
 }
 
+static lz_status explain_compiles(lz_explanation *callback, void *user)
+{
+    lz_explain_compiles(callback, user);
+    return LZ_OK;
+}
+
 static lz_status set_all(lz_tensor **slots, int count, lz_tensor *const *values)
 {
     return lz_set_all(count, slots, values);

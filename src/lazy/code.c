@@ -63,7 +63,8 @@ static void put_step(writer *w, const lz_trace *trace, const lz_tensor *x)
         put_list(w, step->types[i].dtype, lz_shape_of(step->types[i]));
     for (int i = 0; i < step->n_attrs; i++)
         put_attr(w, &step->attrs[i]);
-    put_list(w, step->n_bodies, step->words);
+    put_list(w, step->n_bodies,
+             step->op != LZ_STEP_RULE || trace->is_body ? step->words : (lz_ints){0});
     put(w, x->n_in);
     for (int i = 0; i < x->n_in; i++)
         put(w, trace->all.at[x->in[i]->place].number);
@@ -133,61 +134,92 @@ static lz_attr *get_attrs(reader *r, int count)
     return attrs;
 }
 
-/* What a number stands for. */
-typedef union built {
-    lz_value **values;
-    lz_region *region;
-} built;
-
-static lz_value **get_values(reader *r, int count, const built *so_far)
+static lz_ints get_numbers(reader *r)
 {
-    lz_value **values = lz_arena_take(r->arena, count, sizeof *values);
-    for (int i = 0; i < count; i++)
-        values[i] = so_far[*r->next++].values[0];
-    return values;
+    int count = (int)*r->next++;
+    r->next += count;
+    return (lz_ints){count, r->next - count};
 }
 
-static built build_next_step(lz_builder *b, reader *r, const built *so_far)
+static lz_coded_step get_step(reader *r)
 {
     halves ops = get_halves(r), counts = get_halves(r);
     lz_step step = {ops.first, ops.second, .n_types = counts.first, .n_attrs = counts.second};
     step.types = get_types(r, step.n_types);
     step.attrs = get_attrs(r, step.n_attrs);
     step.words = get_list(r, &step.n_bodies);
-    int n_in = (int)*r->next++ - step.n_bodies;
-    if (step.op == LZ_STEP_PART)
-        return (built){so_far[*r->next++].values + lz_step_int(&step, LZ_A_INDEX)};
-
-    lz_value **in = get_values(r, n_in, so_far);
-    if (step.op == LZ_STEP_ALIAS)
-        return (built){in};
-    if (step.op == LZ_STEP_BODY)
-        return (built){.region = lz_build_code(b, step.words.at, n_in, in)};
-    lz_region **bodies = lz_arena_take(r->arena, step.n_bodies, sizeof *bodies);
-    for (int i = 0; i < step.n_bodies; i++)
-        bodies[i] = so_far[*r->next++].region;
-    return (built){lz_build_step(b, &step, n_in, in, bodies)};
+    return (lz_coded_step){step, get_numbers(r)};
 }
 
-lz_region *lz_build_code(lz_builder *b, const int64_t *code, int n_captures,
-                         lz_value *const *captures)
+lz_decoded lz_decode(lz_arena *arena, const int64_t *code)
 {
-    reader r = {&b->module->arena, code};
-    int n_leaves = (int)*r.next++, n_args = n_leaves - n_captures;
-    lz_region *outer = lz_region_begin(b, n_args, get_types(&r, n_leaves));
+    reader r = {arena, code};
+    lz_decoded decoded = {.n_leaves = (int)*r.next++};
+    decoded.leaves = get_types(&r, decoded.n_leaves);
+    decoded.n_steps = (int)*r.next++;
+    lz_coded_step *steps = lz_arena_take(arena, decoded.n_steps, sizeof *steps);
+    for (int i = 0; i < decoded.n_steps; i++)
+        steps[i] = get_step(&r);
+    decoded.steps = steps;
+    decoded.results = get_numbers(&r);
+    decoded.end = r.next;
+    return decoded;
+}
 
-    int n_numbers = n_leaves + (int)*r.next++;
-    built *so_far = lz_arena_take(r.arena, n_numbers, sizeof *so_far);
-    lz_value **leaves = lz_arena_take(r.arena, n_leaves, sizeof *leaves);
-    for (int i = 0; i < n_leaves; i++) {
-        leaves[i] = i < n_args ? &b->region->args[i] : captures[i - n_args];
-        so_far[i].values = &leaves[i];
+/* Building */
+
+/* What a number stands for. */
+typedef union built {
+    lz_value **values;
+    lz_region *region;
+} built;
+
+static lz_value **values_of(lz_builder *b, int count, const int64_t *numbers, const built *so_far)
+{
+    lz_value **values = lz_arena_take(&b->module->arena, count, sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[i] = so_far[numbers[i]].values[0];
+    return values;
+}
+
+static built build_coded(lz_builder *b, const lz_coded_step *coded, const built *so_far)
+{
+    const lz_step *step = &coded->step;
+    if (step->op == LZ_STEP_PART)
+        return (built){so_far[coded->in.at[0]].values + lz_step_int(step, LZ_A_INDEX)};
+    if (step->op >= LZ_STEP_ALIAS)
+        return so_far[coded->in.at[0]];
+
+    int n_in = coded->in.n - step->n_bodies;
+    lz_value **in = values_of(b, n_in, coded->in.at, so_far);
+    if (step->op == LZ_STEP_BODY)
+        return (built){.region = lz_build_code(b, step->words.at, n_in, in, NULL)};
+    lz_region **bodies = lz_arena_take(&b->module->arena, step->n_bodies, sizeof *bodies);
+    for (int i = 0; i < step->n_bodies; i++)
+        bodies[i] = so_far[coded->in.at[n_in + i]].region;
+    return (built){lz_build_step(b, step, n_in, in, bodies)};
+}
+
+lz_region *lz_build_code(lz_builder *b, const int64_t *words, int n_captures,
+                         lz_value *const *captures, lz_value **values)
+{
+    lz_arena *arena = &b->module->arena;
+    lz_decoded code = lz_decode(arena, words);
+    int n_args = code.n_leaves - n_captures;
+    lz_region *outer = lz_region_begin(b, n_args, code.leaves);
+
+    built *so_far = lz_arena_take(arena, code.n_leaves + code.n_steps, sizeof *so_far);
+    lz_value **leaves = lz_arena_take(arena, code.n_leaves, sizeof *leaves);
+    for (int i = 0; i < code.n_leaves + code.n_steps; i++) {
+        const lz_coded_step *coded = lz_step_numbered(&code, i);
+        if (!coded)
+            leaves[i] = i < n_args ? &b->region->args[i] : captures[i - n_args];
+        so_far[i] = coded ? build_coded(b, coded, so_far) : (built){&leaves[i]};
+        if (values && (!coded || (coded->step.op != LZ_STEP_BODY && coded->step.n_types)))
+            values[i] = so_far[i].values[0];
     }
-    for (int i = n_leaves; i < n_numbers; i++)
-        so_far[i] = build_next_step(b, &r, so_far);
-
-    int n_results = (int)*r.next++;
-    return lz_region_end(b, outer, n_results, get_values(&r, n_results, so_far));
+    return lz_region_end(b, outer, code.results.n,
+                         values_of(b, code.results.n, code.results.at, so_far));
 }
 
 /* Building one step */

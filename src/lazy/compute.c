@@ -6,7 +6,7 @@
 #include "lazy/compute.h"
 
 #include "base/integers.h"
-#include "compiler/cache.h"
+#include "lazy/explain.h"
 #include "lazy/trace.h"
 
 static lz_cache programs = LZ_CACHE(1024, 256 << 20);
@@ -114,22 +114,13 @@ static bool trace_wanted(computation *c, lz_trace *trace)
     return true;
 }
 
-/* So that the order in which slots were set does not matter. */
-static void put_results_in_order(lz_trace *trace)
-{
-    trace->results.n = 0;
-    for (int i = 0; i < trace->steps.n; i++)
-        if (lz_trace_at(trace, trace->steps, i)->result)
-            trace->results.at[trace->results.n++] = trace->steps.at[i];
-}
-
 static bool can_donate(const lz_traced *leaf)
 {
     const lz_tensor *x = leaf->tensor;
     return !leaf->survives && !x->borrowed && x->block && lz_block_is_donatable(x->block);
 }
 
-/* The key is the trace's code, and then whatever else the compiler is told. */
+/* The key is the trace's code, and then whatever else the compiler is told (explain.h). */
 static void make_key(computation *c, const lz_trace *trace)
 {
     lz_trace_encode(trace, &c->key);
@@ -152,7 +143,7 @@ static void plan(void *context)
         continue;
     if (!trace.results.n)
         return;
-    put_results_in_order(&trace);
+    lz_trace_sort_results(&trace);
     make_key(c, &trace);
 
     int n_leaves = trace.leaves.n, n_outputs = trace.results.n;
@@ -174,7 +165,7 @@ static void compile(void *context)
 {
     computation *c = context;
     lz_builder b = {.module = &c->module};
-    lz_region *body = lz_build_code(&b, c->key.at, 0, NULL);
+    lz_region *body = lz_build_code(&b, c->key.at, 0, NULL, NULL);
     lz_type *arguments = lz_arena_take(&c->module.arena, body->n_args, sizeof *arguments);
     for (int i = 0; i < body->n_args; i++)
         arguments[i] = body->args[i].type;
@@ -192,6 +183,7 @@ static lz_status find_program(computation *c)
     c->compiled = lz_cache_find(&programs, c->key.at, key_size);
     if (c->compiled)
         return LZ_OK;
+    lz_explain_miss(c->context, &programs, c->key.at, c->leaves);
     lz_status status = lz_try(compile, c);
     lz_arena_free(&c->module.arena);
     if (status == LZ_OK)
@@ -287,9 +279,7 @@ static void clean_up(computation *c)
 lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots)
 {
     computation c = {context, lz_scratch_take(context), count, tensors, .slots = slots};
-    lz_graph_lock();
-    lz_status status = lz_try(plan, &c);
-    lz_graph_unlock();
+    lz_status status = lz_try_locked(plan, &c);
 
     if (c.n_outputs) {
         bool whole;
@@ -332,9 +322,7 @@ static void count_steps(void *context)
 lz_status lz_cut_trace(lz_context *context, lz_tensor *x)
 {
     survey s = {lz_scratch_take(context), .x = x};
-    lz_graph_lock();
-    lz_status status = lz_try(count_steps, &s);
-    lz_graph_unlock();
+    lz_status status = lz_try_locked(count_steps, &s);
     lz_scratch_give_back(context, &s.arena);
     if (status != LZ_OK)
         return status;

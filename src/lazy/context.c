@@ -9,22 +9,26 @@
 
 /* Stacks */
 
-static bool reserve(lz_tensor_stack *stack, int32_t more)
+/* Returns the items, with room for that many in all, or NULL. */
+static void *with_room(void *items, int32_t *capacity, int64_t count, size_t size)
 {
-    if (more <= stack->capacity - stack->n)
-        return true;
-    int64_t capacity = 2 * ((int64_t)stack->n + more) + 64;
-    lz_tensor **at =
-        capacity <= INT32_MAX ? lz_heap_resize(stack->at, capacity * sizeof *at) : NULL;
-    if (at)
-        *stack = (lz_tensor_stack){at, stack->n, (int32_t)capacity};
-    return at;
+    if (items && count <= *capacity)
+        return items;
+    int64_t room = 2 * count + 64;
+    items = room <= INT32_MAX ? lz_heap_resize(items, room * size) : NULL;
+    if (items)
+        *capacity = (int32_t)room;
+    return items;
 }
 
 lz_tensor *lz_hold(lz_context *context, lz_tensor *x)
 {
-    if (x && reserve(&context->held, 1))
-        return context->held.at[context->held.n++] = x;
+    lz_tensor_stack *held = &context->held;
+    lz_tensor **at = x ? with_room(held->at, &held->capacity, held->n + 1, sizeof *at) : NULL;
+    if (at) {
+        held->at = at;
+        return at[held->n++] = x;
+    }
     lz_drop(x);
     context->starved += context->starved < INT32_MAX;
     return lz_out_of_memory();
@@ -103,11 +107,14 @@ lz_status lz_track(int count, lz_tensor *const *tensors)
     if (error)
         return lz_tensor_status(error);
     lz_context *context = lz_context_current();
-    if (!reserve(&context->tracked, count) || !(context->tape || open_tape(context)))
+    lz_tracked *at = with_room(context->tracked.at, &context->tracked.capacity,
+                               (int64_t)context->tracked.n + count, sizeof *at);
+    context->tracked.at = at ?: context->tracked.at;
+    if (!at || !(context->tape || open_tape(context)))
         return lz_tensor_status(lz_hold(context, NULL));
     for (int i = 0; i < count; i++) {
         tensors[i]->tracks++;
-        context->tracked.at[context->tracked.n++] = lz_keep(tensors[i]);
+        at[context->tracked.n++] = (lz_tracked){lz_keep(tensors[i]), context->clock};
     }
     return LZ_OK;
 }
@@ -115,7 +122,7 @@ lz_status lz_track(int count, lz_tensor *const *tensors)
 static void untrack(lz_context *context, int32_t height)
 {
     while (context->tracked.n > height) {
-        lz_tensor *x = context->tracked.at[--context->tracked.n];
+        lz_tensor *x = context->tracked.at[--context->tracked.n].tensor;
         x->tracks--;
         lz_drop(x);
     }

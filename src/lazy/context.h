@@ -2,6 +2,7 @@
 #ifndef LZ_LAZY_CONTEXT_H
 #define LZ_LAZY_CONTEXT_H
 
+#include "lazuli/observe.h"
 #include "lazy/tensor.h"
 
 /* References on the heap. A scope owns those above the height at which it began. */
@@ -10,8 +11,17 @@ typedef struct lz_tensor_stack {
     int32_t n, capacity;
 } lz_tensor_stack;
 
+typedef struct lz_tracked {
+    lz_tensor *tensor; /* a reference */
+    int64_t since;     /* what the clock read then */
+} lz_tracked;
+
 struct lz_context {
-    lz_tensor_stack held, tracked;
+    lz_tensor_stack held;
+    struct {
+        lz_tracked *at;
+        int32_t n, capacity;
+    } tracked;
     int32_t depth;   /* open scopes */
     int32_t starved; /* tensors that open scopes had no memory to hold */
     int32_t refused; /* one past the place in held of an error that the next barrier reports */
@@ -20,6 +30,8 @@ struct lz_context {
 
     lz_device device;
     lz_precision precision;
+    lz_explanation *explain;
+    void *explain_user;
     atomic_bool cancelled;
 
     int64_t clock;       /* the latest serial */

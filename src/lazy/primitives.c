@@ -126,6 +126,19 @@ lz_tensor *lz_record_iota(lz_tensor *model, lz_dtype dtype, lz_ints shape, int a
     return placed(lz_record(&step, 0, NULL), model ? model->device : lz_default_device(), dtype);
 }
 
+lz_tensor *lz_position_constant(lz_tensor *model, lz_ints shape, int64_t value)
+{
+    lz_type type = lz_tensor_type(LZ_I64, shape.n, shape.at);
+    return placed(lz_record_constant(type, (lz_element){{value}}), model->device, LZ_I64);
+}
+
+lz_tensor *lz_numbered(lz_tensor *model, lz_ints shape)
+{
+    int64_t count = lz_ints_product(shape);
+    return lz_record_reshape(lz_record_iota(model, lz_position_type(count), LZ_INTS(count), 0),
+                             shape);
+}
+
 lz_tensor *lz_diagonal_mask(lz_tensor *model, int64_t rows, int64_t columns, lz_direction direction,
                             int64_t offset)
 {
@@ -327,6 +340,20 @@ lz_tensor *lz_spread(lz_tensor *x, lz_ints shape, lz_ints axes)
 {
     lz_dims kept = lz_other_axes(shape.n, axes);
     return axes.n ? lz_record_broadcast(x, shape, lz_ints_in(&kept)) : x;
+}
+
+lz_tensor *lz_in_order(lz_tensor *x, lz_ints labels)
+{
+    lz_dims order = {.n = labels.n};
+    bool moves = false;
+    for (int axis = 0; axis < labels.n; axis++) {
+        int place = 0;
+        for (int other = 0; other < labels.n; other++)
+            place += labels.at[other] < labels.at[axis];
+        order.at[place] = axis;
+        moves |= place != axis;
+    }
+    return moves ? lz_record_transpose(x, lz_ints_in(&order)) : x;
 }
 
 lz_tensor *lz_converted(lz_tensor *x, lz_dtype dtype)

@@ -88,10 +88,8 @@ static void connect(lz_context *context, lz_tensor *x, lz_tensor *const *in)
     x->serial = context->clock = clock + 1;
     x->weight = (int32_t)lz_least(weight, LZ_TRACE_LIMIT);
     x->device = x->n_in ? in[0]->device : context->device;
-    if (taped && lz_dtype_is(x->type.dtype, LZ_INEXACT)) {
-        x->tape = context->tape;
-        x->tape->references++;
-    }
+    if (taped && lz_dtype_is(x->type.dtype, LZ_INEXACT) && x->step.op != LZ_STEP_STOP)
+        x->tape = lz_tape_keep(context->tape);
 }
 
 static lz_tensor *make(lz_context *context, const lz_step *step, lz_type type, int n_in,
@@ -120,11 +118,6 @@ static lz_tensor *make(lz_context *context, const lz_step *step, lz_type type, i
 
 /* Checking */
 
-static const char *short_name(lz_op op)
-{
-    return op < LZ_OP_COUNT ? strchr(lz_op_name(op), '.') + 1 : "a body";
-}
-
 static lz_tensor *require_inputs(const lz_step *step, int n_in, lz_tensor *const *in)
 {
     for (int i = 0; i < n_in; i++)
@@ -133,7 +126,7 @@ static lz_tensor *require_inputs(const lz_step *step, int n_in, lz_tensor *const
     for (int i = 1; i < n_in - step->n_bodies; i++) {
         lz_device a = in[0]->device, b = in[i]->device;
         if (!lz_same_device(a, b))
-            return lz_error(short_name(step->op), LZ_ERR_DEVICE, "%s is on %s, but %s is on %s",
+            return lz_error(lz_step_name(step->op), LZ_ERR_DEVICE, "%s is on %s, but %s is on %s",
                             lz_describe(in[0]).text, lz_name_of_device(a).text,
                             lz_describe(in[i]).text, lz_name_of_device(b).text);
     }
@@ -237,6 +230,13 @@ lz_tensor *lz_relabelled(lz_tensor *x, lz_dtype logical)
     return x;
 }
 
+lz_tensor *lz_record_part(lz_tensor *whole, int index)
+{
+    lz_step part = {LZ_STEP_PART, LZ_ATTRS({LZ_A_INDEX, .integer = index})};
+    lz_type type = whole->type.members[index];
+    return lz_relabelled(make(lz_context_current(), &part, type, 1, &whole), type.dtype);
+}
+
 lz_status lz_record_all(const lz_step *step, int n_in, lz_tensor *const *in, lz_tensor **results)
 {
     lz_context *context = lz_context_current();
@@ -247,11 +247,9 @@ lz_status lz_record_all(const lz_step *step, int n_in, lz_tensor *const *in, lz_
 
     /* No other thread can reach the parts until this returns. */
     for (int i = 0; i < step->n_types; i++) {
-        lz_step part = {LZ_STEP_PART, LZ_ATTRS({LZ_A_INDEX, .integer = i})};
-        results[i] = make(context, &part, whole->type.members[i], 1, &whole);
+        results[i] = lz_record_part(whole, i);
         if (lz_failed(results[i]))
             return lz_conclude(results[i], step->n_types, results);
-        results[i]->logical = results[i]->type.dtype;
         whole->parts[i] = results[i];
     }
     return LZ_OK;
@@ -289,7 +287,7 @@ typedef struct sealing {
 static void seal(void *context)
 {
     sealing *s = context;
-    lz_trace trace = {.arena = &s->arena, .since = s->mark};
+    lz_trace trace = {.arena = &s->arena, .since = s->mark, .is_body = true};
     for (int i = 0; i < s->n_arguments; i++)
         lz_trace_reach(&trace, s->arguments[i]);
     for (int i = 0; i < s->n_results; i++)
@@ -314,9 +312,7 @@ lz_tensor *lz_body_end(int64_t mark, int n_arguments, lz_tensor *const *argument
 
     sealing s = {lz_scratch_take(context), mark, n_arguments, n_results, .arguments = arguments,
                  .results = results};
-    lz_graph_lock();
-    lz_status status = lz_try(seal, &s);
-    lz_graph_unlock();
+    lz_status status = lz_try_locked(seal, &s);
 
     step.words = (lz_ints){s.code.n, s.code.at};
     lz_tensor *body =

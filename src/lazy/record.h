@@ -20,6 +20,8 @@
 lz_tensor *lz_record(const lz_step *step, int n_in, lz_tensor *const *in);
 /* For a step with several results, whose types it must have. If it fails, each is the error. */
 lz_status lz_record_all(const lz_step *step, int n_in, lz_tensor *const *in, lz_tensor **results);
+/* Another tensor for one result of such a step. */
+lz_tensor *lz_record_part(lz_tensor *whole, int index);
 /* Ends an op with several results. If error is not NULL, or any result is an error, that is stored
    in all of them, unless results is NULL. Returns its status. */
 lz_status lz_conclude(lz_tensor *error, int count, lz_tensor **results);
@@ -105,6 +107,10 @@ lz_tensor *lz_constant(lz_tensor *model, lz_ints shape, double value);
 /* With its shape too. */
 lz_tensor *lz_splat(lz_tensor *model, double value);
 lz_tensor *lz_splat_int(lz_tensor *model, int64_t value);
+/* An i64, on the device of model. */
+lz_tensor *lz_position_constant(lz_tensor *model, lz_ints shape, int64_t value);
+/* Each element's row-major position, on the device of model. */
+lz_tensor *lz_numbered(lz_tensor *model, lz_ints shape);
 /* Each element's position along the axis, on the device of model, or the default if it is NULL. */
 lz_tensor *lz_record_iota(lz_tensor *model, lz_dtype dtype, lz_ints shape, int axis);
 /* A bool matrix: how each column less its row compares with offset. model is as for an iota. */
@@ -164,6 +170,8 @@ lz_tensor *lz_record_dot(lz_tensor *a, lz_tensor *b, lz_ints a_batch, lz_ints b_
 lz_tensor *lz_stretched(lz_tensor *x, lz_ints shape);
 /* Undoes a reduction over those axes of something with that shape, by broadcasting. */
 lz_tensor *lz_spread(lz_tensor *x, lz_ints shape, lz_ints axes);
+/* Transposes x so that the labels, of which each axis has one, ascend. */
+lz_tensor *lz_in_order(lz_tensor *x, lz_ints labels);
 lz_tensor *lz_converted(lz_tensor *x, lz_dtype dtype);
 /* In f32 if it is a narrower float, so that an op made of several steps rounds once. */
 lz_tensor *lz_widened(lz_tensor *x);

@@ -37,6 +37,15 @@ lz_tensor *lz_require_alike(const char *op, lz_tensor *x, lz_tensor *y)
     return NULL;
 }
 
+lz_tensor *lz_require_gradient(const char *op, lz_tensor *x, lz_tensor *gradient)
+{
+    LZ_CHECK(lz_require_alike(op, x, gradient));
+    if (!lz_same_sizes(lz_sizes_of(x), lz_sizes_of(gradient)))
+        return lz_error(op, LZ_ERR_SHAPE, "%s and its gradient %s must have the same shape",
+                        LZ_TYPE_TEXT(x), LZ_TYPE_TEXT(gradient));
+    return NULL;
+}
+
 lz_tensor *lz_require_indices(const char *op, lz_tensor *indices)
 {
     LZ_CHECK(lz_require_type(op, indices, LZ_ANY));

@@ -27,6 +27,8 @@ enum { LZ_REAL = LZ_INTEGER | LZ_FLOAT, LZ_ORDERED = LZ_BOOLEAN | LZ_REAL };
 lz_tensor *lz_require_type(const char *op, lz_tensor *x, unsigned classes);
 /* y passes that check, and has the element type and precision of x. */
 lz_tensor *lz_require_alike(const char *op, lz_tensor *x, lz_tensor *y);
+/* The gradient passes that check, and has the shape of x too. */
+lz_tensor *lz_require_gradient(const char *op, lz_tensor *x, lz_tensor *gradient);
 /* Of an integer type. */
 lz_tensor *lz_require_indices(const char *op, lz_tensor *indices);
 lz_tensor *lz_require_rank(const char *op, lz_tensor *x, int least, int most);

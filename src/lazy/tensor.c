@@ -19,6 +19,14 @@ void lz_graph_unlock(void)
     pthread_mutex_unlock(&graph_lock);
 }
 
+lz_status lz_try_locked(void (*body)(void *context), void *context)
+{
+    lz_graph_lock();
+    lz_status status = lz_try(body, context);
+    lz_graph_unlock();
+    return status;
+}
+
 void lz_graph_wait(void)
 {
     pthread_cond_wait(&graph_settled, &graph_lock);
@@ -140,6 +148,12 @@ bool lz_try_keep(lz_tensor *x)
     return count;
 }
 
+lz_tape *lz_tape_keep(lz_tape *tape)
+{
+    tape->references++;
+    return tape;
+}
+
 void lz_tape_drop(lz_tape *tape)
 {
     if (tape && --tape->references == 0)
@@ -177,6 +191,10 @@ static void destroy(lz_tensor *x)
         lz_block_drop(x->block);
     else if (state == LZ_FAILED)
         lz_heap_free(x->message);
+    for (lz_name *name = x->name, *earlier; name; name = earlier) {
+        earlier = name->earlier;
+        lz_heap_free(name);
+    }
     lz_tape_drop(x->tape);
     lz_heap_free(x);
 }
@@ -201,7 +219,14 @@ void lz_drop(lz_tensor *x)
 
 /* Asking */
 
-static const lz_attr *find_attr(const lz_step *step, lz_attr_key key)
+const char *lz_step_name(lz_op op)
+{
+    static const char *const own[] = {"data",  "a result",      "a body",
+                                      "alias", "stop_gradient", "a gradient rule"};
+    return op < LZ_OP_COUNT ? strchr(lz_op_name(op), '.') + 1 : own[op - LZ_OP_COUNT];
+}
+
+const lz_attr *lz_step_attr(const lz_step *step, lz_attr_key key)
 {
     for (int i = 0; i < step->n_attrs; i++)
         if (step->attrs[i].key == key)
@@ -211,13 +236,13 @@ static const lz_attr *find_attr(const lz_step *step, lz_attr_key key)
 
 int64_t lz_step_int(const lz_step *step, lz_attr_key key)
 {
-    const lz_attr *attr = find_attr(step, key);
+    const lz_attr *attr = lz_step_attr(step, key);
     return attr ? attr->integer : 0;
 }
 
 lz_ints lz_step_ints(const lz_step *step, lz_attr_key key)
 {
-    const lz_attr *attr = find_attr(step, key);
+    const lz_attr *attr = lz_step_attr(step, key);
     return attr ? attr->ints : (lz_ints){0};
 }
 
@@ -228,6 +253,11 @@ lz_description lz_describe(const lz_tensor *x)
     if (x->logical != x->type.dtype)
         snprintf(described.text + length, sizeof described.text - length, " stored as %s",
                  lz_dtype_name(x->type.dtype));
+    const lz_name *name = x->name;
+    length = strlen(described.text);
+    size_t room = sizeof described.text - length;
+    if (name && snprintf(described.text + length, room, " \"%s\"", name->text) >= (int)room)
+        described.text[length] = '\0';
     return described;
 }
 

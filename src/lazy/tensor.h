@@ -14,10 +14,16 @@
 #include "runtime/array.h"
 
 /* Steps that are not ops of the IR. */
-#define LZ_STEP_DATA ((lz_op)LZ_OP_COUNT)        /* no inputs: data, a placeholder or an error */
-#define LZ_STEP_PART ((lz_op)(LZ_OP_COUNT + 1))  /* result INDEX of a step that has several */
-#define LZ_STEP_ALIAS ((lz_op)(LZ_OP_COUNT + 2)) /* the first input, whatever others there are */
-#define LZ_STEP_BODY ((lz_op)(LZ_OP_COUNT + 3))  /* a region; its inputs are what it captures */
+#define LZ_STEP_DATA ((lz_op)LZ_OP_COUNT)       /* no inputs: data, a placeholder or an error */
+#define LZ_STEP_PART ((lz_op)(LZ_OP_COUNT + 1)) /* result INDEX of a step that has several */
+#define LZ_STEP_BODY ((lz_op)(LZ_OP_COUNT + 2)) /* a region; its inputs are what it captures */
+/* These have the value of their first input, and differ only in their gradients. */
+#define LZ_STEP_ALIAS ((lz_op)(LZ_OP_COUNT + 3))
+#define LZ_STEP_STOP ((lz_op)(LZ_OP_COUNT + 4)) /* it has none */
+#define LZ_STEP_RULE ((lz_op)(LZ_OP_COUNT + 5)) /* its words pass it to the other inputs */
+
+/* For messages: like "add". */
+const char *lz_step_name(lz_op op);
 
 /* One element of any type. */
 typedef struct lz_element {
@@ -35,8 +41,13 @@ typedef struct lz_step {
     int n_attrs, n_types;
     const lz_attr *attrs; /* none is dense */
     const lz_type *types; /* of the results */
-    lz_ints words;        /* a constant's one element, or a body's code (trace.h) */
+    lz_ints words;        /* a constant's one element, a body's code (trace.h), or a rule */
 } lz_step;
+
+static inline void *lz_word_pointer(int64_t word)
+{
+    return (void *)(intptr_t)word;
+}
 
 typedef enum lz_state {
     LZ_PENDING,
@@ -61,6 +72,11 @@ typedef struct lz_tape {
     lz_link computed; /* tensors that keep their inputs only because it is open */
 } lz_tape;
 
+typedef struct lz_name {
+    struct lz_name *earlier;
+    char text[];
+} lz_name;
+
 struct lz_tensor {
     /* A pending tensor that a slot holds is on a context's list, and a computed one that keeps its
        history is on its tape's. */
@@ -70,6 +86,7 @@ struct lz_tensor {
     lz_dtype logical; /* what the user sees; type.dtype is how it is stored */
     lz_type type;     /* a tuple, for a step with several results */
     lz_device device;
+    lz_name *_Atomic name;
 
     lz_step step;
     lz_tensor **in;
@@ -117,17 +134,21 @@ const char *lz_tensor_message(const lz_tensor *x);
 /* The error that stands in when there is no memory for another. */
 lz_tensor *lz_out_of_memory(void);
 
-/* For messages: like "f32[32,784]", and "f32[2] stored as bf16". */
+/* For messages: like "f32[32,784]" and "f32[2] stored as bf16", then any name that fits. */
 lz_description lz_describe(const lz_tensor *x);
 
-/* A step's attributes. An absent integer is 0, and an absent list is empty. */
+/* A step's attributes. An absent one is NULL, 0 or empty. */
+const lz_attr *lz_step_attr(const lz_step *step, lz_attr_key key);
 int64_t lz_step_int(const lz_step *step, lz_attr_key key);
 lz_ints lz_step_ints(const lz_step *step, lz_attr_key key);
 
+lz_tape *lz_tape_keep(lz_tape *tape);
 void lz_tape_drop(lz_tape *tape); /* takes NULL too */
 
 void lz_graph_lock(void);
 void lz_graph_unlock(void);
+/* lz_try, with the lock held meanwhile. */
+lz_status lz_try_locked(void (*body)(void *context), void *context);
 /* With the lock held: waits until some running tensors have settled, and says that some have. */
 void lz_graph_wait(void);
 void lz_graph_notify(void);

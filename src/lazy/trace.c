@@ -47,7 +47,7 @@ int32_t lz_trace_reach(lz_trace *trace, lz_tensor *x)
     LZ_PUSH(trace->arena, trace->all, (lz_traced){.tensor = x, .number = trace->leaves.n});
     x->visit = trace->visit;
     x->place = place;
-    if (x->state == LZ_PENDING && x->serial > trace->since)
+    if ((trace->tape ? x->tape == trace->tape : x->state == LZ_PENDING) && x->serial > trace->since)
         push_frontier(trace, place);
     else
         LZ_PUSH(trace->arena, trace->leaves, place);
@@ -98,4 +98,12 @@ void lz_trace_walk(lz_trace *trace)
     }
     for (int i = 0; i < trace->steps.n; i++)
         lz_trace_at(trace, trace->steps, i)->number = trace->leaves.n + i;
+}
+
+void lz_trace_sort_results(lz_trace *trace)
+{
+    trace->results.n = 0;
+    for (int i = 0; i < trace->steps.n; i++)
+        if (lz_trace_at(trace, trace->steps, i)->result)
+            trace->results.at[trace->results.n++] = trace->steps.at[i];
 }

@@ -23,7 +23,9 @@ typedef LZ_LIST(int32_t) lz_places;
    a tensor's place is noted in the tensor. A trace holds no references. */
 typedef struct lz_trace {
     lz_arena *arena;
-    int64_t since; /* pending tensors with this serial or an earlier one are leaves too */
+    int64_t since;       /* pending tensors with this serial or an earlier one are leaves too */
+    const lz_tape *tape; /* if set, the steps are the tensors on it, pending or not */
+    bool is_body;        /* only a body's code says how to differentiate it */
     int64_t visit;
     LZ_LIST(lz_traced) all;
     lz_places leaves, steps, results; /* places in all; steps are in the order of their making */
@@ -36,6 +38,9 @@ int32_t lz_trace_reach(lz_trace *trace, lz_tensor *x);
 void lz_trace_add_result(lz_trace *trace, lz_tensor *x);
 /* Finds all that the tensors added so far depend on. */
 void lz_trace_walk(lz_trace *trace);
+/* Puts results that are all steps in the order of their making, so that the order in which slots
+   were set does not matter. */
+void lz_trace_sort_results(lz_trace *trace);
 
 static inline lz_traced *lz_trace_at(const lz_trace *trace, lz_places places, int i)
 {
@@ -47,9 +52,32 @@ typedef LZ_LIST(int64_t) lz_code;
 /* Appends the code of a trace that has been walked. */
 void lz_trace_encode(const lz_trace *trace, lz_code *code);
 
-/* The region that code describes. Its last leaves are the captures; the rest are its arguments. */
-lz_region *lz_build_code(lz_builder *b, const int64_t *code, int n_captures,
-                         lz_value *const *captures);
+/* Code, taken apart. It points into the code. Leaves are numbered first, and then steps. */
+typedef struct lz_coded_step {
+    lz_step step;
+    lz_ints in;
+} lz_coded_step;
+
+typedef struct lz_decoded {
+    int n_leaves, n_steps;
+    const lz_type *leaves;
+    const lz_coded_step *steps;
+    lz_ints results;
+    const int64_t *end;
+} lz_decoded;
+
+lz_decoded lz_decode(lz_arena *arena, const int64_t *code);
+
+/* NULL for a leaf. */
+static inline const lz_coded_step *lz_step_numbered(const lz_decoded *code, int64_t number)
+{
+    return number < code->n_leaves ? NULL : &code->steps[number - code->n_leaves];
+}
+
+/* The region that code describes. Its last leaves are the captures; the rest are its arguments.
+   If values is not NULL, it receives the value of each number that has one. */
+lz_region *lz_build_code(lz_builder *b, const int64_t *words, int n_captures,
+                         lz_value *const *captures, lz_value **values);
 /* An op of the IR, from the inputs that are not bodies. It need not have types. */
 lz_value **lz_build_step(lz_builder *b, const lz_step *step, int n_in, lz_value *const *in,
                          lz_region *const *bodies);

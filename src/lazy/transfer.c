@@ -3,6 +3,7 @@
 
 #include "base/counters.h"
 #include "lazy/compute.h"
+#include "lazy/grad/overrides.h"
 #include "lazy/require.h"
 #include "runtime/devices.h"
 
@@ -294,6 +295,22 @@ lz_status lz_item_int(lz_tensor *x, int64_t *value)
 
 /* Between devices */
 
+/* Room for a copy of x. If x is tracked, the copy has it as history, like a computed result. */
+static lz_tensor *new_copy(lz_tensor *x, lz_device device)
+{
+    lz_tensor *copy = lz_differentiated_as_move(x);
+    if (copy == x || !copy->tape)
+        return new_data(x->type, device);
+    copy->device = device;
+    if (lz_tensor_allocate(copy) != LZ_OK)
+        return lz_error_from(LZ_ERR_MEMORY);
+    lz_graph_lock();
+    lz_enlist(copy, &copy->tape->computed);
+    copy->state = LZ_READY;
+    lz_graph_unlock();
+    return copy;
+}
+
 lz_tensor *lz_to_device(lz_tensor *x, lz_device device)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
@@ -305,7 +322,7 @@ lz_tensor *lz_to_device(lz_tensor *x, lz_device device)
     if (status != LZ_OK)
         return lz_error_from(status);
 
-    lz_tensor *moved = filled_from(new_data(x->type, device), x->device, x->data);
+    lz_tensor *moved = filled_from(new_copy(x, device), x->device, x->data);
     if (!lz_failed(moved)) {
         moved->logical = x->logical;
         lz_counter_add(LZ_COUNT_TRANSFERS, 1);

@@ -23,23 +23,48 @@ static void print_slots(lz_text *out, const lz_plan *plan, lz_slots slots)
     lz_text_put(out, ")");
 }
 
-static void print_steps(lz_text *out, const lz_plan *plan, lz_steps steps, int depth)
+static void print_kind(lz_text *out, const lz_step *step)
 {
     static const char *const names[] = {"",         "copy",       "gemm",      "convolution",
                                         "ordering", "merge sort", "attention", "call",
                                         "expect",   "case",       "while"};
+    lz_text_put(out, names[step->kind]);
+    if (step->kind == LZ_STEP_GEMM)
+        lz_text_format(out, " %" PRId64 "x%" PRId64 "x%" PRId64, step->gemm->m, step->gemm->k,
+                       step->gemm->n);
+    if (step->kind == LZ_STEP_CALL)
+        lz_text_format(out, " %s", step->call->target->name);
+}
+
+static void print_kernel_name(lz_text *out, const lz_step *step)
+{
+    lz_text_format(out, "%skernel%d", step->kind == LZ_STEP_KERNEL ? "" : " with ", step->kernel);
+}
+
+void lz_summarise_step(lz_text *out, const lz_plan *plan, const lz_step *step)
+{
+    print_kind(out, step);
+    if (step->kernel != LZ_NO_KERNEL)
+        print_kernel_name(out, step);
+    if (step->kind == LZ_STEP_COPY)
+        lz_text_format(out, " of %" PRId64 " bytes", plan->slots[step->operands.at[0]].bytes);
+    for (int i = 0; i < step->summary.n_ops; i++)
+        lz_text_format(out, "%s %s", i ? "," : ":",
+                       strchr(lz_op_name(step->summary.ops[i]), '.') + 1);
+    if (step->summary.n_ops)
+        lz_text_format(out, " -> %s", lz_type_describe(step->summary.type).text);
+}
+
+static void print_steps(lz_text *out, const lz_plan *plan, lz_steps steps, int depth)
+{
     for (const lz_step *step = steps.at; step < steps.at + steps.n; step++) {
-        lz_text_format(out, "%*s%s", 2 * depth, "", names[step->kind]);
-        if (step->kind == LZ_STEP_GEMM)
-            lz_text_format(out, " %" PRId64 "x%" PRId64 "x%" PRId64 " ", step->gemm->m,
-                           step->gemm->k, step->gemm->n);
-        if (step->kind == LZ_STEP_CALL)
-            lz_text_format(out, " %s", step->call->target->name);
+        lz_text_format(out, "%*s", 2 * depth, "");
+        print_kind(out, step);
+        lz_text_put(out, step->kind == LZ_STEP_GEMM ? " " : "");
         if (step->kind != LZ_STEP_KERNEL)
             print_slots(out, plan, step->operands);
         if (step->kernel != LZ_NO_KERNEL) {
-            lz_text_format(out, "%skernel%d", step->kind == LZ_STEP_KERNEL ? "" : " with ",
-                           step->kernel);
+            print_kernel_name(out, step);
             print_slots(out, plan, step->parameters);
         }
         lz_text_put(out, "\n");

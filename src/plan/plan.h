@@ -53,6 +53,13 @@ typedef enum lz_step_kind {
 
 enum { LZ_NO_KERNEL = -1 };
 
+/* For profiles: the ops whose results a step stores, without repeats, and the largest of those. */
+typedef struct lz_step_summary {
+    int n_ops;
+    uint16_t ops[6];
+    lz_type type;
+} lz_step_summary;
+
 struct lz_step {
     lz_step_kind kind;
     lz_slots operands;
@@ -60,6 +67,7 @@ struct lz_step {
     lz_slots parameters;
     int64_t offsets[3]; /* bytes into a routine's first operands */
     int64_t trips;      /* of a while, if they are known and not 0: its test then need not run */
+    lz_step_summary summary;
     int n_branches;
     const lz_steps *branches;
     union {
@@ -106,6 +114,8 @@ typedef struct lz_plan_options {
 lz_plan lz_plan_function(const lz_module *module, const lz_region *body, lz_plan_options options);
 
 void lz_plan_print(lz_text *out, const lz_plan *plan);
+/* One line, such as "gemm 8x4x2 with kernel3: dot_general, tanh -> f32[8,2]". */
+void lz_summarise_step(lz_text *out, const lz_plan *plan, const lz_step *step);
 
 /* The device interface: all that the compiler asks of a back end. */
 typedef struct lz_code lz_code;

@@ -367,10 +367,27 @@ static void emit_control(emitter *e, const lz_group *group, lz_step *step)
         buffer_of(e, group->inputs.at[i])->last = e->now;
 }
 
+static lz_step_summary summarise(emitter *e, const lz_group *group)
+{
+    lz_step_summary summary = {.type = lz_tensor_type(LZ_BOOL, 0, NULL)};
+    for (int i = group->node ? -1 : 0; i < group->stages.n; i++) {
+        const lz_node *node = i < 0 ? group->node : group->stages.at[i].node;
+        int known = 0;
+        while (known < summary.n_ops && summary.ops[known] != node->op)
+            known++;
+        if (known == summary.n_ops && known < LZ_COUNT_OF(summary.ops))
+            summary.ops[summary.n_ops++] = node->op;
+        if (node->n_out && lz_type_bytes(node->out->type) >= lz_type_bytes(summary.type))
+            summary.type = node->out->type;
+    }
+    summary.type = lz_type_copy(e->lasting, summary.type);
+    return summary;
+}
+
 static void emit_group(emitter *e, const lz_group *group)
 {
     const lz_node *node = group->node;
-    lz_step step = {.kind = LZ_STEP_KERNEL, .kernel = LZ_NO_KERNEL};
+    lz_step step = {.kind = LZ_STEP_KERNEL, .kernel = LZ_NO_KERNEL, .summary = summarise(e, group)};
     protect_inputs(e, group);
     if (node)
         give_node_buffers(e, group);

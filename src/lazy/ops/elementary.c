@@ -2,14 +2,17 @@
    formula avoids cancelling near 0 and 1, and overflowing before its result does. */
 #include <math.h>
 
+#include "lazy/grad/overrides.h"
 #include "lazy/require.h"
 
 /* The formulas lose a few bits, so they run in a type wider than x, where there is one. */
-static lz_tensor *by_formula(const char *op, lz_tensor *(*formula)(lz_tensor *x), lz_tensor *x)
+static lz_tensor *by_formula(const char *op, lz_op function, lz_tensor *(*formula)(lz_tensor *x),
+                             lz_tensor *x)
 {
     LZ_CHECK(lz_require_type(op, x, LZ_FLOAT));
     lz_dtype wide = lz_dtypes[x->type.dtype].bits < 32 ? LZ_F32 : LZ_F64;
-    return lz_converted_like(formula(lz_converted(x, wide)), x);
+    lz_tensor *result = lz_converted_like(formula(lz_converted(x, wide)), x);
+    return lz_differentiated_as(function, result, x);
 }
 
 static lz_tensor *above(lz_tensor *x, double y)
@@ -100,12 +103,12 @@ static lz_tensor *atanh_formula(lz_tensor *x)
 
 lz_tensor *lz_asin(lz_tensor *x)
 {
-    return by_formula(__func__, asin_formula, x);
+    return by_formula(__func__, LZ_OP_ASIN, asin_formula, x);
 }
 
 lz_tensor *lz_acos(lz_tensor *x)
 {
-    return by_formula(__func__, acos_formula, x);
+    return by_formula(__func__, LZ_OP_ACOS, acos_formula, x);
 }
 
 lz_tensor *lz_atan(lz_tensor *x)
@@ -115,25 +118,25 @@ lz_tensor *lz_atan(lz_tensor *x)
 
 lz_tensor *lz_sinh(lz_tensor *x)
 {
-    return by_formula(__func__, sinh_formula, x);
+    return by_formula(__func__, LZ_OP_SINH, sinh_formula, x);
 }
 
 lz_tensor *lz_cosh(lz_tensor *x)
 {
-    return by_formula(__func__, cosh_formula, x);
+    return by_formula(__func__, LZ_OP_COSH, cosh_formula, x);
 }
 
 lz_tensor *lz_asinh(lz_tensor *x)
 {
-    return by_formula(__func__, asinh_formula, x);
+    return by_formula(__func__, LZ_OP_ASINH, asinh_formula, x);
 }
 
 lz_tensor *lz_acosh(lz_tensor *x)
 {
-    return by_formula(__func__, acosh_formula, x);
+    return by_formula(__func__, LZ_OP_ACOSH, acosh_formula, x);
 }
 
 lz_tensor *lz_atanh(lz_tensor *x)
 {
-    return by_formula(__func__, atanh_formula, x);
+    return by_formula(__func__, LZ_OP_ATANH, atanh_formula, x);
 }

@@ -286,11 +286,5 @@ lz_tensor *lz_threshold(lz_tensor *x, lz_tensor *above, double threshold, double
 
 lz_tensor *lz_stop_gradient(lz_tensor *x)
 {
-    LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
-    lz_tensor *constant = lz_record_alias(x);
-    if (constant->tape) {
-        lz_tape_drop(constant->tape);
-        constant->tape = NULL;
-    }
-    return constant;
+    return lz_require_type(__func__, x, LZ_ANY) ?: lz_record_unary(LZ_STEP_STOP, x);
 }

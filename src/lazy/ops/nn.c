@@ -3,14 +3,15 @@
 
 #include <math.h>
 
+#include "lazy/grad/overrides.h"
 #include "lazy/require.h"
 
 /* Activations */
 
 lz_tensor *lz_relu(lz_tensor *x)
 {
-    return lz_require_type(__func__, x, LZ_REAL)
-               ?: lz_record_binary(LZ_OP_MAXIMUM, x, lz_splat(x, 0));
+    LZ_CHECK(lz_require_type(__func__, x, LZ_REAL));
+    return lz_differentiated_as_relu(lz_record_binary(LZ_OP_MAXIMUM, x, lz_splat(x, 0)), x);
 }
 
 static lz_tensor *activation(const char *op, lz_tensor *(*formula)(lz_tensor *x), lz_tensor *x)
@@ -71,23 +72,25 @@ static lz_tensor *row_total(lz_op combiner, lz_tensor *x, int axis)
     return lz_spread(lz_record_reduce(combiner, x, LZ_INTS(axis)), lz_sizes_of(x), LZ_INTS(axis));
 }
 
-/* A shift changes neither a softmax nor its gradient, and this one keeps exp from overflowing. */
+/* A shift does not change a softmax, and this one keeps exp from overflowing. */
 static lz_tensor *below_zero(lz_tensor *x, int axis)
 {
-    return lz_sub(x, row_total(LZ_OP_MAXIMUM, lz_stop_gradient(x), axis));
+    return lz_sub(x, row_total(LZ_OP_MAXIMUM, x, axis));
 }
 
 static lz_tensor *softmax_formula(lz_tensor *x, int axis)
 {
     lz_tensor *weights = lz_exp(below_zero(x, axis));
-    return lz_div(weights, row_total(LZ_OP_ADD, weights, axis));
+    lz_tensor *shares = lz_div(weights, row_total(LZ_OP_ADD, weights, axis));
+    return lz_differentiated_as_softmax(shares, x, axis);
 }
 
 static lz_tensor *log_softmax_formula(lz_tensor *x, int axis)
 {
     lz_tensor *shifted = below_zero(x, axis);
     lz_tensor *scale = lz_log(lz_record_reduce(LZ_OP_ADD, lz_exp(shifted), LZ_INTS(axis)));
-    return lz_sub(shifted, lz_spread(scale, lz_sizes_of(x), LZ_INTS(axis)));
+    lz_tensor *logs = lz_sub(shifted, lz_spread(scale, lz_sizes_of(x), LZ_INTS(axis)));
+    return lz_differentiated_as_log_softmax(logs, x, axis);
 }
 
 lz_tensor *lz_softmax(lz_tensor *x, int axis)

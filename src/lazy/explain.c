@@ -1,0 +1,204 @@
+#include "lazy/explain.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/integers.h"
+#include "lazy/trace.h"
+
+/* Explaining takes time in proportion to the keys that it compares. */
+enum { MOST_COMPARED = 64 };
+
+/* In the order in which they are compared: the later two keys first differ, the more alike. */
+typedef enum aspect {
+    OPS,
+    ARGUMENT_COUNT,
+    ARGUMENT_TYPES,
+    STEPS,
+    RESULTS,
+    DONATIONS,
+    DEVICE,
+    THREADS,
+    NOTHING
+} aspect;
+
+typedef struct difference {
+    aspect aspect;
+    int at;
+} difference;
+
+static bool same_ops(const lz_step *a, const lz_step *b)
+{
+    return a->op == b->op && a->combiner == b->combiner;
+}
+
+static bool same_types(const lz_step *a, const lz_step *b)
+{
+    bool same = a->n_types == b->n_types;
+    for (int i = 0; same && i < a->n_types; i++)
+        same = lz_type_equal(a->types[i], b->types[i]);
+    return same;
+}
+
+static bool same_attrs(const lz_step *a, const lz_step *b)
+{
+    bool same = a->n_attrs == b->n_attrs;
+    for (int i = 0; same && i < a->n_attrs; i++)
+        same = lz_attr_equal(&a->attrs[i], &b->attrs[i]);
+    return same;
+}
+
+static bool same_lists(lz_ints a, lz_ints b)
+{
+    return a.n == b.n && !memcmp(a.at, b.at, a.n * sizeof *a.at);
+}
+
+static bool same_steps(const lz_coded_step *a, const lz_coded_step *b)
+{
+    return same_types(&a->step, &b->step) && same_attrs(&a->step, &b->step) &&
+           same_lists(a->step.words, b->step.words) && same_lists(a->in, b->in);
+}
+
+static difference first_difference(const lz_decoded *now, const lz_decoded *then)
+{
+    for (int i = 0; i < now->n_steps || i < then->n_steps; i++)
+        if (i == lz_least(now->n_steps, then->n_steps) ||
+            !same_ops(&now->steps[i].step, &then->steps[i].step))
+            return (difference){OPS, i};
+    if (now->n_leaves != then->n_leaves)
+        return (difference){ARGUMENT_COUNT, 0};
+    for (int i = 0; i < now->n_leaves; i++)
+        if (!lz_type_equal(now->leaves[i], then->leaves[i]))
+            return (difference){ARGUMENT_TYPES, i};
+    for (int i = 0; i < now->n_steps; i++)
+        if (!same_steps(&now->steps[i], &then->steps[i]))
+            return (difference){STEPS, i};
+    if (!same_lists(now->results, then->results))
+        return (difference){RESULTS, 0};
+    for (int i = 0; i <= now->n_leaves + LZ_KEY_THREADS; i++)
+        if (now->end[i] != then->end[i])
+            return (difference){i < now->n_leaves ? DONATIONS : DEVICE + i - now->n_leaves, i};
+    return (difference){NOTHING, 0};
+}
+
+/* The words */
+
+typedef struct explanation {
+    lz_arena arena;
+    lz_cache *cache;
+    const int64_t *key;
+    lz_tensor *const *leaves;
+    lz_decoded now, then;
+    lz_text out;
+} explanation;
+
+static void put_step(explanation *e, const lz_decoded *code, int i)
+{
+    if (i == code->n_steps) {
+        lz_text_put(&e->out, "the end");
+        return;
+    }
+    const lz_step *step = &code->steps[i].step;
+    lz_text_put(&e->out, lz_step_name(step->op));
+    if (step->op == LZ_OP_REDUCE)
+        lz_text_format(&e->out, " by %s", lz_step_name(step->combiner));
+    if (step->n_types == 1 && step->op != LZ_STEP_BODY)
+        lz_text_format(&e->out, " -> %s", lz_type_describe(step->types[0]).text);
+}
+
+static void explain_step(explanation *e, int i)
+{
+    lz_text_format(&e->out, "step %d is ", i);
+    put_step(e, &e->now, i);
+    const lz_step *now = &e->now.steps[i].step, *then = &e->then.steps[i].step;
+    if (i == lz_least(e->now.n_steps, e->then.n_steps) || !same_ops(now, then) ||
+        !same_types(now, then)) {
+        lz_text_put(&e->out, ", but was ");
+        put_step(e, &e->then, i);
+    } else if (!same_attrs(now, then)) {
+        lz_text_put(&e->out, ", with other axes, bounds or options");
+    } else if (same_lists(now->words, then->words)) {
+        lz_text_put(&e->out, ", with other operands");
+    } else {
+        lz_text_put(&e->out, now->op == LZ_STEP_BODY
+                                 ? ", which does something else"
+                                 : ", with another value; one from lz_scalar would be an argument");
+    }
+}
+
+static void explain_difference(explanation *e, difference d)
+{
+    lz_text *out = &e->out;
+    switch (d.aspect) {
+    case OPS:
+    case STEPS: explain_step(e, d.at); break;
+    case ARGUMENT_COUNT:
+        lz_text_format(out, "its number of arguments is %d, but was %d", e->now.n_leaves,
+                       e->then.n_leaves);
+        break;
+    case ARGUMENT_TYPES:
+        lz_text_format(out, "argument %d is %s, but was %s", d.at,
+                       lz_describe(e->leaves[d.at]).text,
+                       lz_type_describe(e->then.leaves[d.at]).text);
+        break;
+    case RESULTS: lz_text_put(out, "other tensors are wanted from the same steps"); break;
+    case DONATIONS:
+        lz_text_format(out, "argument %d, %s, %s", d.at, lz_describe(e->leaves[d.at]).text,
+                       e->now.end[d.at] ? "can now be overwritten, as nothing else refers to it"
+                                        : "cannot be overwritten now, as something else needs it");
+        break;
+    case DEVICE: lz_text_put(out, "it is for another device"); break;
+    case THREADS:
+        lz_text_format(out, "the number of threads is %" PRId64 ", but was %" PRId64,
+                       e->now.end[d.at], e->then.end[d.at]);
+        break;
+    case NOTHING: lz_text_put(out, "another thread was compiling it too"); break;
+    }
+}
+
+static void explain(void *context)
+{
+    explanation *e = context;
+    const void *keys[MOST_COMPARED];
+    int count = lz_cache_latest_keys(e->cache, &e->arena, MOST_COMPARED, keys);
+    e->now = lz_decode(&e->arena, e->key);
+    difference least = {OPS, 0};
+    for (int i = 0; i < count; i++) {
+        lz_decoded then = lz_decode(&e->arena, keys[i]);
+        difference d = first_difference(&e->now, &then);
+        if (d.aspect > least.aspect || (d.aspect == least.aspect && d.at > least.at)) {
+            least = d;
+            e->then = then;
+        }
+    }
+    lz_text_format(&e->out, "compiling a program of %d step%s: ", e->now.n_steps,
+                   e->now.n_steps == 1 ? "" : "s");
+    if (e->then.steps)
+        explain_difference(e, least);
+    else
+        lz_text_put(&e->out, count ? "no recent program begins like it" : "the cache is empty");
+}
+
+static void print_reason(__attribute__((unused)) void *user, const char *reason)
+{
+    fprintf(stderr, "lazuli: %s\n", reason);
+}
+
+void lz_explain_miss(const lz_context *context, lz_cache *cache, const int64_t *key,
+                     lz_tensor *const *leaves)
+{
+    if (!context->explain && strcmp(getenv("LAZULI_EXPLAIN") ?: "", "1") != 0)
+        return;
+    explanation e = {.cache = cache, .key = key, .leaves = leaves, .out.arena = &e.arena};
+    if (lz_try(explain, &e) == LZ_OK)
+        (context->explain ?: print_reason)(context->explain_user, e.out.at);
+    lz_arena_free(&e.arena);
+}
+
+void lz_explain_compiles(lz_explanation *callback, void *user)
+{
+    lz_context *context = lz_context_current();
+    context->explain = callback;
+    context->explain_user = user;
+}

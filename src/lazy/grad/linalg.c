@@ -1,0 +1,150 @@
+/* The gradients of QR and SVD, after Liao, Liu, Wang and Xiang ("Differentiable programming tensor
+   networks", 2019) and Wan and Zhang ("Automatic differentiation for complex valued SVD", 2019).
+
+   Their formulas are for the gradients that users see, so here those are conjugated on the way in
+   and out. They need a matrix of full rank and, for singular vectors, distinct singular values. */
+#include "base/integers.h"
+#include "lazy/grad/rules.h"
+#include "routines/lapack/lapack.h"
+
+static lz_tensor *adjoint(lz_tensor *a)
+{
+    return conjugate(lz_swap_axes(a, -1, -2));
+}
+
+static lz_tensor *columns(lz_tensor *a, int64_t start, int64_t stop)
+{
+    return lz_slice(a, -1, start, stop, 1);
+}
+
+static lz_tensor *result_gradient(const lz_backward *b, int index)
+{
+    return b->gs[index] ? conjugate(b->gs[index]) : NULL;
+}
+
+/* A matrix with orthonormal columns, and its gradient or NULL. */
+typedef struct basis {
+    lz_tensor *q, *g;
+} basis;
+
+/* Its first k columns. Only the span of the others is determined, so they are taken to turn no more
+   than it takes to stay orthogonal. */
+static basis thinned(lz_tensor *q, lz_tensor *g, int64_t k)
+{
+    int64_t all = lz_tensor_size(q, -1);
+    if (all <= k)
+        return (basis){q, g};
+    basis thin = {columns(q, 0, k), NULL};
+    if (g)
+        thin.g =
+            lz_sub(columns(g, 0, k),
+                   lz_matmul(columns(q, k, all), lz_matmul(adjoint(columns(g, k, all)), thin.q)));
+    return thin;
+}
+
+static lz_tensor *on_diagonal(lz_tensor *model, int64_t k)
+{
+    return lz_diagonal_mask(model, k, k, LZ_CMP_EQ, 0);
+}
+
+/* Triangular systems. The only ones recorded are r x = y, or its transpose, for an upper r. */
+
+static lz_tensor *solved(lz_tensor *r, lz_tensor *y, bool transposed)
+{
+    lz_step step = {
+        LZ_OP_TRIANGULAR_SOLVE,
+        LZ_ATTRS({LZ_A_LEFT_SIDE, .integer = true}, {LZ_A_LOWER, .integer = false},
+                 {LZ_A_UNIT_DIAGONAL, .integer = false},
+                 {LZ_A_TRANSPOSE_A, .integer = transposed ? LZ_SOLVE_TRANSPOSED : LZ_SOLVE_AS_IS})};
+    return lz_record(&step, LZ_TENSORS(r, y));
+}
+
+lz_tensor *lz_triangular_solve_gradient(const lz_backward *b, int i)
+{
+    bool transposed = lz_step_int(b->step, LZ_A_TRANSPOSE_A) == LZ_SOLVE_TRANSPOSED;
+    lz_tensor *of_y = solved(b->x[0], b->g, !transposed);
+    if (i == 1)
+        return of_y;
+    lz_tensor *outer = lz_matmul(of_y, lz_swap_axes(b->y, -1, -2));
+    return lz_neg(lz_triu(transposed ? lz_swap_axes(outer, -1, -2) : outer, 0));
+}
+
+/* QR */
+
+static lz_tensor *square_qr_gradient(basis q, lz_tensor *r, lz_tensor *of_r, int64_t k)
+{
+    lz_tensor *m = lz_triu(lz_sub(lz_matmul(of_r, adjoint(r)), lz_matmul(adjoint(q.q), q.g)), 0);
+    lz_tensor *twice = lz_add(m, adjoint(m));
+    lz_tensor *hermitian = lz_where(on_diagonal(r, k), lz_times(twice, 0.5), twice);
+    return adjoint(solved(r, adjoint(lz_add(q.g, lz_matmul(q.q, hermitian))), false));
+}
+
+/* Past its first k columns, a wide matrix has no say in q, and only gives r its last columns. */
+static lz_tensor *qr_gradient(const lz_backward *b, int64_t n, int64_t k)
+{
+    basis q = thinned(lz_result_of(b, 0), result_gradient(b, 0), k);
+    lz_tensor *r = lz_slice(lz_result_of(b, 1), -2, 0, k, 1);
+    lz_tensor *of_r = b->gs[1] ? lz_slice(result_gradient(b, 1), -2, 0, k, 1) : lz_splat(r, 0);
+    q.g = q.g ?: lz_splat(q.q, 0);
+    if (n == k)
+        return square_qr_gradient(q, r, of_r, k);
+    lz_tensor *of_rest = columns(of_r, k, n);
+    q.g = lz_add(q.g, lz_matmul(columns(b->x[0], k, n), adjoint(of_rest)));
+    lz_tensor *of_square = square_qr_gradient(q, columns(r, 0, k), columns(of_r, 0, k), k);
+    return lz_concat(LZ_TENSORS(of_square, lz_matmul(q.q, of_rest)), -1);
+}
+
+/* SVD. The singular values s are a row, of the matrix's type. */
+
+/* What the turning of u within its own span gives, as a k by k matrix between u and v. */
+static lz_tensor *turning(basis u, lz_tensor *s, int64_t k)
+{
+    lz_tensor *overlap = lz_matmul(adjoint(u.q), u.g), *skew = lz_sub(overlap, adjoint(overlap));
+    lz_tensor *diagonal = on_diagonal(s, k), *other = lz_swap_axes(s, -1, -2);
+    lz_tensor *gaps =
+        lz_where(diagonal, lz_splat(s, 1), lz_mul(lz_sub(s, other), lz_add(s, other)));
+    lz_tensor *phases = is_complex(s) ? lz_div(skew, lz_times(s, 4)) : lz_splat(skew, 0);
+    return lz_where(diagonal, phases, lz_div(lz_mul(skew, s), gaps));
+}
+
+/* The part of the gradient that is due to u, times v. */
+static lz_tensor *due_to(basis u, lz_tensor *s, int64_t k)
+{
+    lz_tensor *within = lz_matmul(u.q, turning(u, s, k));
+    if (lz_tensor_size(u.q, -2) == k)
+        return within;
+    lz_tensor *outside = lz_sub(u.g, lz_matmul(u.q, lz_matmul(adjoint(u.q), u.g)));
+    return lz_add(within, lz_div(outside, s));
+}
+
+static lz_tensor *svd_gradient(const lz_backward *b, int64_t k)
+{
+    lz_tensor *x = b->x[0], *values, *left, *right;
+    bool has_vectors = b->step->n_types > 1;
+    if (has_vectors) {
+        values = lz_result_of(b, 0);
+        left = lz_result_of(b, 1);
+        right = lz_result_of(b, 2);
+    } else {
+        lz_svd(x, false, &left, &values, &right);
+    }
+    basis u = thinned(left, has_vectors ? result_gradient(b, 1) : NULL, k);
+    basis v =
+        thinned(adjoint(right), has_vectors && b->gs[2] ? adjoint(result_gradient(b, 2)) : NULL, k);
+    lz_tensor *s = lz_unsqueeze(lz_converted_like(values, x), -2), *total = lz_splat(u.q, 0);
+    if (b->gs[0])
+        total = lz_mul(u.q, lz_unsqueeze(lz_converted_like(b->gs[0], x), -2));
+    if (u.g)
+        total = lz_add(total, due_to(u, s, k));
+    total = lz_matmul(total, adjoint(v.q));
+    return v.g ? lz_add(total, lz_matmul(u.q, adjoint(due_to(v, s, k)))) : total;
+}
+
+lz_tensor *lz_factorisation_gradient(const lz_backward *b, int i)
+{
+    const char *target = lz_step_attr(b->step, LZ_A_CALLEE)->string;
+    int64_t n = lz_tensor_size(b->x[i], -1), k = lz_least(lz_tensor_size(b->x[i], -2), n);
+    if (!strcmp(target, LZ_TARGET_QR))
+        return conjugate(qr_gradient(b, n, k));
+    return strcmp(target, LZ_TARGET_SVD) ? lz_no_gradient(b) : conjugate(svd_gradient(b, k));
+}
