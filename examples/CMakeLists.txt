@@ -6,6 +6,9 @@ function(add_example name)
   target_link_libraries(${name} PRIVATE lazuli m ${ARGN})
 endfunction()
 
+add_example(train)
+target_compile_definitions(train PRIVATE DEFAULT_TEXT="${CMAKE_CURRENT_SOURCE_DIR}/train/story.txt")
+
 pkg_check_modules(GPT2_DEPS IMPORTED_TARGET jansson libpcre2-8)
 if(GPT2_DEPS_FOUND)
   add_example(gpt2 PkgConfig::GPT2_DEPS)
