@@ -6,12 +6,14 @@
 #include "base/integers.h"
 #include "cpu/jit.h"
 #include "cpu/portable.h"
+#include "cpu/staging.h"
 #include "runtime/buffers.h"
 #include "runtime/threads.h"
 
 typedef struct loaded_part {
     lz_schedule schedule;
-    size_t entry; /* the offset of its native code */
+    const lz_staging *staging; /* NULL if it stages nothing */
+    size_t entry;              /* the offset of its native code */
 } loaded_part;
 
 typedef struct loaded_kernel {
@@ -22,31 +24,38 @@ typedef struct loaded_kernel {
 } loaded_kernel;
 
 /* A step's workspace holds its kernel's parameters, room for each thread's own version of those, a
-   frame for each thread, and then whatever its routine needs. */
+ * frame for each thread that ends with its staged tiles, and then whatever its routine needs. */
 struct lz_code {
     const lz_slot *slots;
     loaded_kernel *kernels;
     char *pages;
     size_t page_bytes;
     int threads;
-    int64_t parameter_bytes, frame_bytes;
+    int64_t parameter_bytes, frame_bytes, staged_bytes;
 };
 
 /* Loading */
 
-static void schedule_kernels(lz_code *code, const lz_plan *plan, lz_load_options options)
+/* Returns the kernel as it is to be run. */
+static const lz_kernel *schedule_kernel(lz_code *code, loaded_kernel *loaded, lz_kernel kernel,
+                                        lz_load_options options)
 {
-    code->kernels = LZ_NEW(options.lasting, loaded_kernel, plan->n_kernels);
-    for (int i = 0; i < plan->n_kernels; i++) {
-        const lz_kernel *kernel = plan->kernels[i];
-        loaded_part *parts = LZ_NEW(options.lasting, loaded_part, kernel->n_parts);
-        for (int j = 0; j < kernel->n_parts; j++)
-            parts[j].schedule = lz_schedule_part(options.lasting, &kernel->parts[j], kernel->tiled,
-                                                 options.threads);
-        code->kernels[i] = (loaded_kernel){kernel->n_parts, kernel->tiled, parts, NULL};
-        code->parameter_bytes =
-            lz_greatest(code->parameter_bytes, kernel->n_parameters * (int64_t)sizeof(void *));
+    lz_part *parts = LZ_COPY(options.temporary, kernel.parts, kernel.n_parts);
+    *loaded = (loaded_kernel){kernel.n_parts, kernel.tiled,
+                              LZ_NEW(options.lasting, loaded_part, kernel.n_parts), NULL};
+    for (int i = 0; i < kernel.n_parts; i++) {
+        loaded_part *part = &loaded->parts[i];
+        part->schedule =
+            lz_schedule_part(options.lasting, &parts[i], kernel.tiled, options.threads);
+        lz_staging staging =
+            lz_stage_loads(options.temporary, &parts[i], &part->schedule, kernel.n_parameters);
+        part->staging = staging.n ? LZ_COPY(options.lasting, &staging, 1) : NULL;
+        code->staged_bytes = lz_greatest(code->staged_bytes, staging.bytes);
+        code->parameter_bytes = lz_greatest(
+            code->parameter_bytes, (kernel.n_parameters + staging.n) * (int64_t)sizeof(void *));
     }
+    kernel.parts = parts;
+    return LZ_COPY(options.temporary, &kernel, 1);
 }
 
 static bool load_native(lz_code *code, const lz_plan *plan, lz_load_options options,
@@ -127,13 +136,20 @@ static lz_loaded load(const lz_plan *plan, lz_load_options options)
     lz_code *code = LZ_NEW(options.lasting, lz_code, 1);
     code->slots = plan->slots;
     code->threads = options.threads;
-    schedule_kernels(code, plan, options);
+    const lz_kernel **kernels = LZ_NEW(options.temporary, const lz_kernel *, plan->n_kernels);
+    code->kernels = LZ_NEW(options.lasting, loaded_kernel, plan->n_kernels);
+    for (int i = 0; i < plan->n_kernels; i++)
+        kernels[i] = schedule_kernel(code, &code->kernels[i], *plan->kernels[i], options);
+    lz_plan scheduled = *plan;
+    scheduled.kernels = kernels;
+    plan = &scheduled;
+
     const lz_isa *isa = options.portable ? NULL : lz_jit_isa();
     bool portable = plan->n_kernels && !(isa && load_native(code, plan, options, isa));
     if (portable)
         load_portable(code, plan, options);
     code->parameter_bytes = lz_round_up(code->parameter_bytes, LZ_BUFFER_ALIGNMENT);
-    code->frame_bytes = lz_round_up(code->frame_bytes, LZ_BUFFER_ALIGNMENT);
+    code->frame_bytes = lz_round_up(code->frame_bytes, LZ_BUFFER_ALIGNMENT) + code->staged_bytes;
     return (lz_loaded){code, routine_offset(code) + routine_bytes(plan->steps),
                        (int64_t)code->page_bytes, portable, NULL};
 }
@@ -166,10 +182,20 @@ static void run_box(const launch *l, const lz_box *box, int worker)
         ((lz_native_part *)(l->code->pages + part->entry))(l->parameters, box, frame);
 }
 
+/* The same launch, with parameters that the worker may change. */
+static launch own_launch(const launch *l, int n_parameters, int worker)
+{
+    launch own = *l;
+    own.parameters = memcpy((char *)l->parameters + (1 + worker) * l->code->parameter_bytes,
+                            l->parameters, n_parameters * sizeof *l->parameters);
+    return own;
+}
+
 static void run_tile(void *context, int64_t index, int worker)
 {
     const launch *l = context;
-    const lz_grid *grid = &l->kernel->parts[l->part].schedule.grid;
+    const loaded_part *part = &l->kernel->parts[l->part];
+    const lz_grid *grid = &part->schedule.grid;
     lz_box box;
     for (int a = grid->n - 1; a >= 0; a--) {
         int64_t pieces = lz_divide_up(grid->extent[a], grid->tile[a]);
@@ -177,17 +203,23 @@ static void run_tile(void *context, int64_t index, int worker)
         box.axis[a].end = lz_least(box.axis[a].begin + grid->tile[a], grid->extent[a]);
         index /= pieces;
     }
-    run_box(l, &box, worker);
+    launch own;
+    if (part->staging) {
+        own = own_launch(l, part->staging->first_parameter, worker);
+        lz_fill_stages(part->staging, &part->schedule, &box, own.parameters,
+                       l->frames + (worker + 1) * l->code->frame_bytes - l->code->staged_bytes);
+    }
+    run_box(part->staging ? &own : l, &box, worker);
 }
 
 static void run_kernel(launch *l)
 {
     for (l->part = 0; l->part < l->kernel->n_parts; l->part++) {
-        int64_t tiles = l->kernel->parts[l->part].schedule.grid.tiles;
-        if (tiles == 1)
+        const lz_grid *grid = &l->kernel->parts[l->part].schedule.grid;
+        if (!grid->n)
             run_box(l, NULL, 0);
         else
-            lz_parallel(l->code->threads, tiles, run_tile, l);
+            lz_parallel(l->code->threads, grid->tiles, run_tile, l);
     }
 }
 
@@ -226,13 +258,12 @@ static void weigh_rows(void *context, int64_t begin, int64_t end, void *scores, 
     const lz_step *step = w->step;
     const lz_gemm *gemm = &step->attention->scores;
     int64_t above = begin * gemm->n * lz_dtypes[gemm->dtype].bytes;
-    launch l = *w->launch;
-    l.parameters = (void **)((char *)l.parameters + (1 + worker) * l.code->parameter_bytes);
+    launch l = own_launch(w->launch, step->parameters.n, worker);
     for (int i = 0; i < step->parameters.n; i++) {
-        int slot = step->parameters.at[i];
-        l.parameters[i] = slot == step->operands.at[4]   ? (char *)scores - above
-                          : slot == step->operands.at[5] ? (char *)weights - above
-                                                         : w->launch->parameters[i];
+        if (step->parameters.at[i] == step->operands.at[4])
+            l.parameters[i] = (char *)scores - above;
+        else if (step->parameters.at[i] == step->operands.at[5])
+            l.parameters[i] = (char *)weights - above;
     }
     run_box(&l, &(lz_box){{{begin, end}}}, worker);
 }

@@ -10,7 +10,7 @@
 enum {
     LANES = 8,
     LOOP_COST = 2,
-    LANE_BY_LANE_COST = 14, /* a load or store whose lanes are not neighbours */
+    LANE_BY_LANE_COST = 14, /* a load whose lanes are not neighbours; a store is twice that */
     GATHERING_COST = 12,    /* combining a reduction's lanes */
     ACCUMULATING_COST = 16,
     TASK_COST = 10000, /* what makes handing a task to another thread worthwhile */
@@ -18,7 +18,7 @@ enum {
 };
 
 /* A transposing loop nest runs in tiles that keep its cache lines in use. */
-enum { FAR_STRIDE = 16, TRANSPOSE_COLUMNS = 64, TRANSPOSE_ROWS = 128 };
+enum { TRANSPOSE_COLUMNS = 256, TRANSPOSE_ROWS = 128, LEAST_TRANSPOSED = 1024 };
 
 static bool is_loop(const lz_instr *instr)
 {
@@ -90,7 +90,8 @@ static double vectorize(const lz_part *part, uint8_t *flags, int loop)
         }
         if (lz_is_access(instr) && flags[at]) {
             lz_lane_access lanes = lz_access_across_lanes(part, flags, instr);
-            each = lanes.scattered || lanes.stride != 1 ? LANE_BY_LANE_COST : each;
+            if (lanes.scattered || lanes.stride != 1)
+                each = (instr->code.op == LZ_K_STORE ? 2 : 1) * LANE_BY_LANE_COST;
         }
         if (instr->code.op == LZ_K_STORE && !stride_along(part, instr, loop))
             return INFINITY; /* the lanes would share a place, as they do a row of scratch */
@@ -159,13 +160,14 @@ static void find_grid(const lz_part *part, lz_schedule *s, int most_axes)
     }
 }
 
-/* An axis along which some access is contiguous, though it jumps along the last one; or -1. */
 static int transposed_axis(const lz_part *part, const lz_schedule *s)
 {
     for (const lz_instr *instr = part->instrs; instr < part->instrs + part->n_instrs; instr++)
         for (int a = 0; lz_is_access(instr) && a < s->grid.n - 1; a++)
             if (llabs(stride_along(part, instr, s->grid_loops[a])) == 1 &&
-                llabs(stride_along(part, instr, s->grid_loops[s->grid.n - 1])) >= FAR_STRIDE)
+                llabs(stride_along(part, instr, s->grid_loops[s->grid.n - 1])) >= LZ_FAR_STRIDE &&
+                s->grid.extent[a] >= LANES &&
+                s->grid.extent[a] * s->grid.extent[s->grid.n - 1] >= LEAST_TRANSPOSED)
                 return a;
     return -1;
 }
@@ -176,11 +178,9 @@ static void choose_tiles(const lz_part *part, lz_schedule *s, int threads)
     int64_t wanted =
         threads > 1 ? (int64_t)fmin(s->work / TASK_COST, TASKS_PER_THREAD * threads) : 1;
     wanted = wanted > threads ? wanted - wanted % threads : wanted;
-    int across = s->work >= TASK_COST ? transposed_axis(part, s) : -1;
-    if (across >= 0) {
-        grid->tile[across] = TRANSPOSE_ROWS;
-        grid->tile[grid->n - 1] = TRANSPOSE_COLUMNS;
-    }
+    s->across = s->work >= TASK_COST ? transposed_axis(part, s) : -1;
+    for (int a = 0; s->across >= 0 && a < grid->n; a++)
+        grid->tile[a] = a == s->across ? TRANSPOSE_ROWS : a == grid->n - 1 ? TRANSPOSE_COLUMNS : 1;
     grid->tiles = 1;
     for (int a = 0; a < grid->n; a++) {
         int64_t pieces = lz_greatest(lz_divide_up(wanted, grid->tiles), 1);
@@ -190,7 +190,7 @@ static void choose_tiles(const lz_part *part, lz_schedule *s, int threads)
         grid->tiles *= lz_divide_up(grid->extent[a], grid->tile[a]);
     }
     /* Loops that are not divided keep their constant bounds. */
-    while (grid->n && grid->tile[grid->n - 1] >= grid->extent[grid->n - 1])
+    while (s->across < 0 && grid->n && grid->tile[grid->n - 1] >= grid->extent[grid->n - 1])
         grid->n--;
 }
 
@@ -207,7 +207,7 @@ static void mark_operands(const lz_part *part, uint8_t *flags)
 
 lz_schedule lz_schedule_part(lz_arena *arena, const lz_part *part, lz_tiling tiled, int threads)
 {
-    lz_schedule s = {.flags = LZ_NEW(arena, uint8_t, part->n_instrs)};
+    lz_schedule s = {.across = -1, .flags = LZ_NEW(arena, uint8_t, part->n_instrs)};
     find_grid(part, &s, tiled == LZ_TILED_ROWS ? 1 : tiled ? 2 : LZ_GRID_AXES);
     if (tiled == LZ_TILED_ROWS) {
         int rows = s.grid_loops[0];

@@ -5,7 +5,7 @@
 
 #include "kernel/kernel.h"
 
-enum { LZ_GRID_AXES = 3 };
+enum { LZ_GRID_AXES = 3, LZ_FAR_STRIDE = 16 };
 
 /* A box's bounds on a vector loop are multiples of this, or the loop's end. */
 enum { LZ_VECTOR_STEP = 32 };
@@ -36,6 +36,9 @@ enum {
 typedef struct lz_schedule {
     lz_grid grid;
     int grid_loops[LZ_GRID_AXES];
+    /* An axis along which some access is contiguous, though it jumps along the last; or -1. A box
+       is then one tile of those two. */
+    int across;
     uint8_t *flags;
     double work; /* about how many instructions it takes */
 } lz_schedule;

@@ -228,7 +228,7 @@ static value accumulate(vectorizer *v, const lz_instr *instr)
    repay compiling it, or keep more than about half of its values in the frame. */
 static int choose_step(const vectorizer *v, int loop)
 {
-    enum { LONGEST = 600, LEAST_WORK = 1500, REGISTERS = 32 };
+    enum { LONGEST = 600, LEAST_WORK = 1500, MUCH_WORK = 2000000, REGISTERS = 32 };
     const lz_instr *instrs = v->part->instrs;
     int end = instrs[loop].in[0], length = 0, live = 0, most_live = 1;
     bool *seen = LZ_NEW(v->arena, bool, end - loop);
@@ -247,7 +247,8 @@ static int choose_step(const vectorizer *v, int loop)
         most_live = live > most_live ? live : most_live;
     }
     int one = lanes_per_piece(v, false), vectors = v->schedule->work < LEAST_WORK ? 1 : 4;
-    while (vectors > 1 && (vectors * length > LONGEST || vectors * most_live > REGISTERS ||
+    int longest = v->schedule->work < MUCH_WORK ? LONGEST : 2 * LONGEST;
+    while (vectors > 1 && (vectors * length > longest || vectors * most_live > REGISTERS ||
                            (vectors / 2) * one >= instrs[loop].number))
         vectors /= 2;
     return vectors * one;

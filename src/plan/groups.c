@@ -38,6 +38,15 @@ static __attribute__((noinline)) int64_t rows_through_view(const lz_node *node)
     return low >= 0 && high < view.strides[0] ? view.sizes[0] : 1;
 }
 
+/* A gather's result begins with its indices' axes, up to the first of a window. */
+static int64_t rows_through_indices(const lz_node *node)
+{
+    lz_ints window = lz_attr_ints(node, LZ_A_WINDOW_AXES);
+    int64_t shared = lz_attr_int(node, LZ_A_INDEX_VECTOR_DIM);
+    return lz_product_of(node->in[1]->type.dims, 0,
+                         (int)lz_least(shared, window.n ? window.at[0] : shared));
+}
+
 static int64_t rows_through(const lz_node *node, int i)
 {
     lz_type from = node->in[i]->type, to = node->out->type;
@@ -45,7 +54,7 @@ static int64_t rows_through(const lz_node *node, int i)
     switch (node->op) {
     case LZ_OP_VIEW: return rows_through_view(node);
     case LZ_OP_REDUCE: return i < node->n_out ? lz_count_of(node->in[i]) : 1;
-    case LZ_OP_GATHER: return 1;
+    case LZ_OP_GATHER: return i == 1 ? rows_through_indices(node) : 1;
     case LZ_OP_PAD:
     case LZ_OP_CONCATENATE:
     case LZ_OP_DYNAMIC_SLICE:

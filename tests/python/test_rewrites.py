@@ -96,3 +96,16 @@ def test_running_totals_in_vectors(dtype, length, run_jax):
     np.testing.assert_array_equal(sums, x.cumsum(1, dtype))
     np.testing.assert_array_equal(greatest, np.maximum.accumulate(x, 1))
     np.testing.assert_array_equal(least, np.minimum.accumulate(x[:, ::-1], 1)[:, ::-1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("shape", [(1, 300, 515), (3, 131, 67), (1, 9, 4000)])
+@pytest.mark.parametrize("jit", "01")
+def test_transposed_operands_are_read_in_tiles(dtype, shape, jit, run_jax):
+    def mix(x, y, z):
+        return x.swapaxes(1, 2) - y[:, 1:, 2:].swapaxes(1, 2) * z
+
+    b, m, n = shape
+    x, y, z = (rng.integers(-99, 99, s).astype(dtype) for s in (shape, (b, m + 1, n + 2), (b, n, m)))
+    with jax.enable_x64():
+        np.testing.assert_array_equal(run_jax(mix, x, y, z, env={"LAZULI_JIT": jit}), mix(x, y, z))

@@ -1,0 +1,31 @@
+/* A load that runs down the columns of a matrix would take one element from each cache line. So the
+   tile that a box reads is first transposed, a square of vectors at a time, into memory of the
+   thread's own, and the load is changed to read along its rows. */
+#ifndef LZ_CPU_STAGING_H
+#define LZ_CPU_STAGING_H
+
+#include "base/dtype.h"
+#include "cpu/schedule.h"
+
+enum { LZ_MOST_STAGED = 4 };
+
+typedef struct lz_staging {
+    int n;
+    int first_parameter; /* the tiles are this one and those after it */
+    int64_t bytes;
+    struct lz_staged {
+        int buffer;
+        lz_dtype dtype; /* a float as wide as the elements */
+        int64_t offset, strides[LZ_GRID_AXES];
+    } loads[LZ_MOST_STAGED];
+} lz_staging;
+
+/* Changes the part to a copy in the arena, if it stages anything. */
+lz_staging lz_stage_loads(lz_arena *arena, lz_part *part, const lz_schedule *schedule,
+                          int n_parameters);
+
+/* Fills `bytes` of room with the box's tiles, and sets their parameters. */
+void lz_fill_stages(const lz_staging *staging, const lz_schedule *schedule, const lz_box *box,
+                    void **parameters, char *room);
+
+#endif
