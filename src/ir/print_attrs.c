@@ -289,7 +289,7 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     case LZ_FORM_DENSE: lz_print_dense(out, attr->dense); break;
     case LZ_FORM_SCALAR: print_scalar(out, attr->dense); break;
     case LZ_FORM_TYPED:
-        (attr->dense->type.kind == LZ_TYPE_SCALAR ? print_scalar : print_dense)(out, attr->dense);
+        (attr->dense->type.kind == LZ_TYPE_SCALAR ? print_scalar : lz_print_dense)(out, attr->dense);
         break;
     /* The ops that have these three are always printed in their custom form. */
     case LZ_FORM_MIXED: lz_print_mixed(op, attr->ints, "[]"); break;
