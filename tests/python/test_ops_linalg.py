@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 from tensors import COMPLEX, FLOATS, check, epsilon, sample, strided, widen
 
-SHAPES = [(1, 1), (5, 3), (3, 5), (2, 3, 4, 4), (70, 41), (0, 3, 2), (3, 0), (2, 0, 3), (0, 0)]
+SHAPES = [(1, 1), (5, 3), (3, 5), (2, 3, 4, 4), (70, 41), (150, 30), (7, 120), (0, 3, 2), (3, 0), (2, 0, 3), (0, 0)]
 NATIVE = FLOATS[2:] + COMPLEX
 MLIR_NAMES = {"i4": "i32", "f4": "f32", "f8": "f64", "c8": "complex<f32>", "c16": "complex<f64>"}
 
