@@ -92,6 +92,16 @@ TEST(an_error_is_reported_by_the_scope_that_uses_it)
     assert_fails(lz_scope_end(scope), LZ_ERR_ARGUMENT, "neg: a tensor is NULL");
 }
 
+TEST(ops_name_themselves_when_devices_differ)
+{
+    lz_tensor *x = LZ_I32(1, 0), *far = lz_neg(x);
+    far->device = (lz_device){LZ_DEVICE_CUDA, 1}; /* nothing is computed, so it need not exist */
+    assert_error(lz_sub(x, far), LZ_ERR_DEVICE, "sub: i32[2] is on cpu, but i32[2] is on cuda:1");
+    assert_error(lz_matmul(far, x), LZ_ERR_DEVICE, "matmul: i32[2] is on cuda:1");
+    assert_error(lz_take(x, far, 0), LZ_ERR_DEVICE, "take: ");
+    assert_error(lz_where(lz_equal(far, far), x, x), LZ_ERR_DEVICE, "where: bool[2] is on cuda:1");
+}
+
 TEST(slots_refuse_an_error_all_together)
 {
     lz_tensor *slots[2] = {lz_keep(LZ_F32(1)), lz_keep(LZ_F32(2))};
@@ -333,6 +343,7 @@ int main(void)
         IN_CONTEXT(ending_a_scope_ends_those_inside_it),
         IN_CONTEXT(the_first_error_comes_out_everywhere),
         IN_CONTEXT(an_error_is_reported_by_the_scope_that_uses_it),
+        IN_CONTEXT(ops_name_themselves_when_devices_differ),
         IN_CONTEXT(slots_refuse_an_error_all_together),
         IN_CONTEXT(a_refusal_that_its_scope_reported_does_not_fail_a_later_barrier),
         IN_CONTEXT(running_out_of_memory_leaves_a_tensor_pending),

@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "lazy/compute.h"
+#include "lazy/require.h"
 #include "lazy/trace.h"
 #include "runtime/devices.h"
 
@@ -123,13 +124,9 @@ static lz_tensor *require_inputs(const lz_step *step, int n_in, lz_tensor *const
     for (int i = 0; i < n_in; i++)
         if (lz_failed(in[i]))
             return lz_pass_on(in[i]);
-    for (int i = 1; i < n_in - step->n_bodies; i++) {
-        lz_device a = in[0]->device, b = in[i]->device;
-        if (!lz_same_device(a, b))
-            return lz_error(lz_step_name(step->op), LZ_ERR_DEVICE, "%s is on %s, but %s is on %s",
-                            lz_describe(in[0]).text, lz_name_of_device(a).text,
-                            lz_describe(in[i]).text, lz_name_of_device(b).text);
-    }
+    for (int i = 1; i < n_in - step->n_bodies; i++)
+        if (!lz_same_device(in[0]->device, in[i]->device))
+            return lz_require_same_device(lz_step_name(step->op), in[0], in[i]);
     return NULL;
 }
 

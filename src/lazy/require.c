@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "runtime/devices.h"
+
 static const char *describe_classes(unsigned classes)
 {
     switch (classes) {
@@ -34,7 +36,16 @@ lz_tensor *lz_require_alike(const char *op, lz_tensor *x, lz_tensor *y)
     if (x->logical != y->logical || x->type.dtype != y->type.dtype)
         return lz_error(op, LZ_ERR_TYPE, "%s and %s must have the same %s", LZ_TYPE_TEXT(x),
                         LZ_TYPE_TEXT(y), x->logical != y->logical ? "element type" : "precision");
-    return NULL;
+    return lz_require_same_device(op, x, y);
+}
+
+lz_tensor *lz_require_same_device(const char *op, const lz_tensor *x, const lz_tensor *y)
+{
+    if (lz_same_device(x->device, y->device))
+        return NULL;
+    return lz_error(op, LZ_ERR_DEVICE, "%s is on %s, but %s is on %s", LZ_TYPE_TEXT(x),
+                    lz_name_of_device(x->device).text, LZ_TYPE_TEXT(y),
+                    lz_name_of_device(y->device).text);
 }
 
 lz_tensor *lz_require_gradient(const char *op, lz_tensor *x, lz_tensor *gradient)
@@ -46,12 +57,12 @@ lz_tensor *lz_require_gradient(const char *op, lz_tensor *x, lz_tensor *gradient
     return NULL;
 }
 
-lz_tensor *lz_require_indices(const char *op, lz_tensor *indices)
+lz_tensor *lz_require_indices(const char *op, lz_tensor *x, lz_tensor *indices)
 {
     LZ_CHECK(lz_require_type(op, indices, LZ_ANY));
     if (!lz_dtype_is(indices->logical, LZ_INTEGER))
         return lz_error(op, LZ_ERR_TYPE, "the indices %s must be integers", LZ_TYPE_TEXT(indices));
-    return NULL;
+    return lz_require_same_device(op, x, indices);
 }
 
 lz_tensor *lz_require_rank(const char *op, lz_tensor *x, int least, int most)
@@ -208,6 +219,7 @@ lz_tensor *lz_require_broadcast(const char *op, int count, lz_tensor **tensors)
         if (!lz_broadcast_with(&shape, lz_sizes_of(tensors[i])))
             return report_mismatch(op, tensors, i);
     for (int i = 0; i < count; i++) {
+        LZ_CHECK(lz_require_same_device(op, tensors[0], tensors[i]));
         tensors[i] = lz_stretched(tensors[i], lz_ints_in(&shape));
         if (lz_failed(tensors[i]))
             return tensors[i];

@@ -25,12 +25,13 @@ enum { LZ_REAL = LZ_INTEGER | LZ_FLOAT, LZ_ORDERED = LZ_BOOLEAN | LZ_REAL };
 
 /* x is not NULL or an error, and its element type is in one of the classes. */
 lz_tensor *lz_require_type(const char *op, lz_tensor *x, unsigned classes);
-/* y passes that check, and has the element type and precision of x. */
+/* y passes that check, and has the element type, precision and device of x. */
 lz_tensor *lz_require_alike(const char *op, lz_tensor *x, lz_tensor *y);
+lz_tensor *lz_require_same_device(const char *op, const lz_tensor *x, const lz_tensor *y);
 /* The gradient passes that check, and has the shape of x too. */
 lz_tensor *lz_require_gradient(const char *op, lz_tensor *x, lz_tensor *gradient);
-/* Of an integer type. */
-lz_tensor *lz_require_indices(const char *op, lz_tensor *indices);
+/* Of an integer type, on the device of x. */
+lz_tensor *lz_require_indices(const char *op, lz_tensor *x, lz_tensor *indices);
 lz_tensor *lz_require_rank(const char *op, lz_tensor *x, int least, int most);
 /* A bool scalar, which may be unchecked. */
 lz_tensor *lz_require_predicate(const char *op, const char *name, lz_tensor *x);

@@ -5,7 +5,8 @@ import pytest
 import scipy.linalg
 from tensors import COMPLEX, FLOATS, check, epsilon, sample, strided, widen
 
-SHAPES = [(1, 1), (5, 3), (3, 5), (2, 3, 4, 4), (70, 41), (150, 30), (7, 120), (0, 3, 2), (3, 0), (2, 0, 3), (0, 0)]
+SHAPES = [(1, 1), (5, 3), (3, 5), (2, 3, 4, 4), (70, 41), (150, 30), (7, 120)]
+SHAPES += [(0, 3, 2), (3, 0), (2, 0, 3), (0, 0)]
 NATIVE = FLOATS[2:] + COMPLEX
 MLIR_NAMES = {"i4": "i32", "f4": "f32", "f8": "f64", "c8": "complex<f32>", "c16": "complex<f64>"}
 
@@ -88,7 +89,8 @@ def program(target, operands, results):
     names = [f"%x{i}" for i in range(len(operands))]
     out = ", ".join(tensor_type(*result) for result in results)
     return f"""func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> ({out}) {{
-      %r:{len(results)} = stablehlo.custom_call @{target}({", ".join(names)}) : ({", ".join(types)}) -> ({out})
+      %r:{len(results)} = stablehlo.custom_call @{target}({", ".join(names)})
+        : ({", ".join(types)}) -> ({out})
       return {", ".join(f"%r#{i}" for i in range(len(results)))} : {out}
     }}"""
 

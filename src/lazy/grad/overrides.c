@@ -19,17 +19,6 @@ static lz_tensor *overridden(const lz_rule *rule, int64_t detail, lz_tensor *res
     return record_ruled(LZ_INTS((intptr_t)rule, detail), LZ_TENSORS(result, x));
 }
 
-static lz_tensor *primitive_gradient(const lz_backward *b, int i)
-{
-    return lz_elementwise_gradient((lz_op)b->step->words.at[DETAIL], b, i);
-}
-
-lz_tensor *lz_differentiated_as(lz_op op, lz_tensor *result, lz_tensor *x)
-{
-    static const lz_rule rule = {.partial = primitive_gradient};
-    return overridden(&rule, op, result, x);
-}
-
 /* As a maximum, it would give half of the gradient at 0, and would need x to be kept. */
 static lz_tensor *relu_gradient(const lz_backward *b, __attribute__((unused)) int i)
 {

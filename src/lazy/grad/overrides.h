@@ -6,8 +6,6 @@
 
 #include "lazy/tensor.h"
 
-/* result is what that elementwise op of the IR would give. */
-lz_tensor *lz_differentiated_as(lz_op op, lz_tensor *result, lz_tensor *x);
 lz_tensor *lz_differentiated_as_relu(lz_tensor *result, lz_tensor *x);
 lz_tensor *lz_differentiated_as_softmax(lz_tensor *result, lz_tensor *x, int axis);
 lz_tensor *lz_differentiated_as_log_softmax(lz_tensor *result, lz_tensor *x, int axis);

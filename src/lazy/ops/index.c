@@ -74,7 +74,7 @@ static lz_tensor *wrap_negative(lz_tensor *indices, int64_t size)
 lz_tensor *lz_take(lz_tensor *x, lz_tensor *indices, int axis)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
-    LZ_CHECK(lz_require_indices(__func__, indices));
+    LZ_CHECK(lz_require_indices(__func__, x, indices));
     LZ_CHECK(lz_require_axis(__func__, x, &axis));
     return gather_axes(__func__, x, axis, 1, wrap_negative(indices, x->type.dims[axis]),
                        indices->type.rank);
@@ -91,7 +91,7 @@ lz_tensor *lz_gather_along(lz_tensor *x, lz_tensor *positions, int axis)
 lz_tensor *lz_take_along_axis(lz_tensor *x, lz_tensor *indices, int axis)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
-    LZ_CHECK(lz_require_indices(__func__, indices));
+    LZ_CHECK(lz_require_indices(__func__, x, indices));
     LZ_CHECK(lz_require_axis(__func__, x, &axis));
     LZ_CHECK(lz_require_rank(__func__, indices, x->type.rank, x->type.rank));
     lz_dims shape = lz_dims_of(lz_sizes_of(x));
@@ -109,7 +109,7 @@ lz_tensor *lz_take_along_axis(lz_tensor *x, lz_tensor *indices, int axis)
 /* The last axis of the indices has a coordinate for some axes of x, from first on. */
 static lz_tensor *require_coordinates(const char *op, lz_tensor *x, lz_tensor *indices, int first)
 {
-    LZ_CHECK(lz_require_indices(op, indices));
+    LZ_CHECK(lz_require_indices(op, x, indices));
     LZ_CHECK(lz_require_rank(op, indices, 1, LZ_MAX_RANK));
     if (lz_tensor_size(indices, -1) > x->type.rank - first)
         return lz_error(op, LZ_ERR_SHAPE,
@@ -187,7 +187,7 @@ static lz_tensor *require_leading(const char *op, lz_tensor *x, const char *name
 lz_tensor *lz_segment_sum(lz_tensor *x, lz_tensor *segments, int64_t count)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_NUMBER));
-    LZ_CHECK(lz_require_indices(__func__, segments));
+    LZ_CHECK(lz_require_indices(__func__, x, segments));
     LZ_CHECK(require_leading(__func__, x, "segments", segments));
     lz_dims shape = lz_dims_of(LZ_INTS(count));
     lz_dims_append(&shape, lz_ints_between(lz_sizes_of(x), segments->type.rank, x->type.rank));
@@ -199,9 +199,9 @@ lz_tensor *lz_segment_sum(lz_tensor *x, lz_tensor *segments, int64_t count)
 
 lz_tensor *lz_one_hot(lz_tensor *indices, int64_t size, int axis, lz_tensor *on, lz_tensor *off)
 {
-    LZ_CHECK(lz_require_indices(__func__, indices));
-    LZ_CHECK(lz_require_new_axis(__func__, indices, &axis));
     LZ_CHECK(lz_require_type(__func__, on, LZ_ANY));
+    LZ_CHECK(lz_require_indices(__func__, on, indices));
+    LZ_CHECK(lz_require_new_axis(__func__, indices, &axis));
     LZ_CHECK(lz_require_alike(__func__, on, off));
     LZ_CHECK(lz_require_rank(__func__, on, 0, 0));
     LZ_CHECK(lz_require_rank(__func__, off, 0, 0));

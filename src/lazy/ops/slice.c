@@ -139,7 +139,7 @@ static lz_tensor *require_starts(const char *op, lz_tensor *x, int count, lz_ten
 {
     LZ_CHECK(lz_require_per_axis(op, x, "starts", count, starts));
     for (int i = 0; i < count; i++) {
-        LZ_CHECK(lz_require_indices(op, starts[i]));
+        LZ_CHECK(lz_require_indices(op, x, starts[i]));
         LZ_CHECK(lz_require_rank(op, starts[i], 0, 0));
         LZ_CHECK(lz_require_alike(op, starts[0], starts[i]));
         in[i] = starts[i];
