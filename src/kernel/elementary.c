@@ -12,7 +12,8 @@
     X(EXP, exp)                                                                                    \
     X(EXPM1, expm1)                                                                                \
     X(LOG, log)                                                                                    \
-    X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(LOG1P, log1p)  \
+    X(SIN, sin)                                                                                    \
+    X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(LOG1P, log1p)              \
         X(SINH, sinh) X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(TANH, tanh) X(ATANH, atanh)  \
             X(CBRT, cbrt) X(ERF, erf)
 #define BINARY_IN_SLEEF(X) X(ATAN2, atan2) X(POW, pow)
@@ -74,7 +75,7 @@ static double one_f64(lz_kop op, double a, double b)
 /* sleef.h declares these only to a file that is compiled for AVX2 throughout. */
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef double f64x4 __attribute__((vector_size(32)));
-#define AVX2 __attribute__((target("avx2,fma")))
+#define AVX2 __attribute__((target("avx2,fma,tune=haswell")))
 #define UNARY(id, name)                                                                            \
     AVX2 f32x8 Sleef_##name##f8_u10avx2(f32x8);                                                    \
     AVX2 f64x4 Sleef_##name##d4_u10avx2(f64x4);
@@ -86,22 +87,19 @@ BINARY_IN_SLEEF(BINARY)
 #undef UNARY
 #undef BINARY
 
-typedef union vector {
-    f32x8 singles;
-    f64x4 doubles;
-} vector;
+/* Loaded whole: a vector that is stored in halves and then read stalls the processor. */
+typedef float bits256 __attribute__((vector_size(32), aligned(1), may_alias));
 
-AVX2 static bool one_vector(lz_kop op, bool wide, vector *a, const vector *b)
+AVX2 static bool one_vector(lz_kop op, bool wide, bits256 *out, f32x8 a, f32x8 b)
 {
 #define UNARY(id, name)                                                                            \
     case LZ_K_##id:                                                                                \
-        *a = wide ? (vector){.doubles = Sleef_##name##d4_u10avx2(a->doubles)}                      \
-                  : (vector){.singles = Sleef_##name##f8_u10avx2(a->singles)};                     \
+        *out = wide ? (f32x8)Sleef_##name##d4_u10avx2((f64x4)a) : Sleef_##name##f8_u10avx2(a);     \
         return true;
 #define BINARY(id, name)                                                                           \
     case LZ_K_##id:                                                                                \
-        *a = wide ? (vector){.doubles = Sleef_##name##d4_u10avx2(a->doubles, b->doubles)}          \
-                  : (vector){.singles = Sleef_##name##f8_u10avx2(a->singles, b->singles)};         \
+        *out = wide ? (f32x8)Sleef_##name##d4_u10avx2((f64x4)a, (f64x4)b)                          \
+                    : Sleef_##name##f8_u10avx2(a, b);                                              \
         return true;
     switch (op) {
         UNARY_IN_SLEEF(UNARY)
@@ -110,19 +108,20 @@ AVX2 static bool one_vector(lz_kop op, bool wide, vector *a, const vector *b)
     }
 }
 
-AVX2 static bool in_vectors(lz_kop op, bool wide, size_t bytes, char *out, const char *a,
-                            const char *b)
+AVX2 static bool in_vectors(lz_kop op, bool wide, size_t bytes, bits256 *out, const bits256 *a,
+                            const bits256 *b)
 {
-    for (size_t at = 0; at < bytes; at += sizeof(vector)) {
-        bool whole = bytes - at >= sizeof(vector);
-        vector x = {{0}}, y = {{0}};
-        whole ? memcpy(&x, a + at, sizeof x) : memcpy(&x, a + at, bytes - at);
-        whole ? memcpy(&y, b + at, sizeof y) : memcpy(&y, b + at, bytes - at);
-        if (!one_vector(op, wide, &x, &y))
+    for (; bytes >= sizeof *out; bytes -= sizeof *out)
+        if (!one_vector(op, wide, out++, *a++, *b++))
             return false;
-        whole ? memcpy(out + at, &x, sizeof x) : memcpy(out + at, &x, bytes - at);
-    }
-    return true;
+    if (!bytes)
+        return true;
+    bits256 x = {0}, y = {0};
+    memcpy(&x, a, bytes);
+    memcpy(&y, b, bytes);
+    bool known = one_vector(op, wide, &x, x, y);
+    memcpy(out, &x, bytes);
+    return known;
 }
 
 #endif

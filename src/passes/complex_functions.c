@@ -1,4 +1,5 @@
-/* The elementary functions of z = x + iy, always computed in f64. Each part of a result is accurate
+/* The elementary functions of z = x + iy, computed in f64 but for the exponential, which
+   is common and loses little in f32. Each part of a result is accurate
    by itself, nothing overflows before the result does, and on a branch cut the sign of a zero picks
    the side. */
 #include "passes/aggregates.h"
@@ -25,8 +26,8 @@ static const char *const formulas[LZ_OP_COUNT] = {
         "angle = atan2(y, x) / 3;"
         "complex(size * cos(angle), angle == 0 ? angle : size * sin(angle))",
 
-    /* exp(x) is taken in two halves where it would overflow by itself. */
-    [LZ_OP_EXPONENTIAL] = "z, x, y: e = exp(x > 709 ? x/2 : x); again = x > 709 ? e : 1;"
+    /* exp(x) is taken in two halves where it might overflow by itself. */
+    [LZ_OP_EXPONENTIAL] = "z, x, y: e = exp(x > 80 ? x/2 : x); again = x > 80 ? e : 1;"
         "complex(e * cos(y) * again, y == 0 ? y : e * sin(y) * again)",
 
     [LZ_OP_EXPONENTIAL_MINUS_ONE] = "z, x, y: e = exp(z); half = sin(y/2);"
@@ -117,9 +118,10 @@ bool lz_split_complex_function(lz_builder *b, const lz_node *node, lz_value **re
         return false;
     if (node->op == LZ_OP_ABS && node->out->type.dtype == LZ_F32) /* its squares fit in f64 */
         formula = "z, x, y: isinf(x) | isinf(y) ? inf : sqrt(x*x + y*y)";
+    bool widens = node->op != LZ_OP_EXPONENTIAL;
     lz_value *values[6];
     for (int i = 0; i < node->n_in; i++) {
-        values[3 * i] = lz_build_convert(b, node->in[i], LZ_C128);
+        values[3 * i] = widens ? lz_build_convert(b, node->in[i], LZ_C128) : node->in[i];
         for (int part = 0; part < 2; part++)
             values[3 * i + 1 + part] = lz_build_part(b, values[3 * i], part);
     }

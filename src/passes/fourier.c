@@ -3,7 +3,7 @@
    that turns and transposes. So there are O(log n) nodes, and no table grows with n. A length that
    has no small factor goes by Bluestein's method.
 
-   Below, a signal is a complex matrix whose columns are transformed. `sign` is that of the angles:
+   Below, signals are complex tensors of [batch, length, columns]. `sign` is that of the angles:
    -1 forward and 1 backward. Nothing is scaled until the end. */
 #include <math.h>
 
@@ -11,7 +11,7 @@
 #include "passes/formula.h"
 
 /* A pass costs about 8 * radix operations for each element. */
-enum { USUAL_RADIX = 32, GREATEST_RADIX = 128 };
+enum { USUAL_RADIX = 16, GREATEST_RADIX = 128, FEWEST_COLUMNS = 8 };
 
 /* A factor that keeps the passes few and even; or n, if it has no small one. */
 static int64_t radix_for(int64_t n)
@@ -64,16 +64,31 @@ static bool is_real(lz_builder *b, lz_value *z)
     return imaginary && imaginary->splat && !lz_dense_bits(imaginary, 0);
 }
 
-static lz_value *transform_directly(lz_builder *b, lz_value *z, int sign)
+/* With few columns, the batch must fill the product. Otherwise each signal has a product of its
+   own, and stays together in the cache. */
+static lz_value *transform_directly(lz_builder *b, lz_value *z, int sign, bool to_be_transposed)
 {
-    int64_t n = z->type.dims[0];
+    int64_t batch = z->type.dims[0], n = z->type.dims[1], columns = z->type.dims[2];
     int n_parts = is_real(b, z) ? 1 : 2;
-    lz_value *parts[] = {lz_build_part(b, z, 0), lz_build_part(b, z, 1)};
+    lz_value *parts[] = {lz_build_part(b, z, 0), lz_build_part(b, z, 1)}, *y;
     lz_value *matrix = transform_matrix(b, parts[0]->type.dtype, n, sign);
-    lz_value *y = lz_build_matrix_product(b, lz_build_slice_axis(b, matrix, 1, 0, n_parts * n),
-                                          lz_build_concatenate(b, n_parts, parts, 0));
+    matrix = lz_build_slice_axis(b, matrix, 1, 0, n_parts * n);
+    if (columns < FEWEST_COLUMNS) {
+        lz_value *rows[] = {lz_build_flipped(b, parts[0]), lz_build_flipped(b, parts[1])};
+        y = lz_build_reshape(b, lz_build_concatenate(b, n_parts, rows, 2),
+                             LZ_INTS(batch * columns, n_parts * n));
+        y = lz_build_matrix_product(b, y, lz_build_flipped(b, matrix));
+        y = lz_build_flipped(b, lz_build_reshape(b, y, LZ_INTS(batch, columns, 2 * n)));
+    } else {
+        y = lz_build_concatenate(b, n_parts, parts, 1);
+        matrix = lz_build_broadcast(b, matrix, LZ_INTS(batch, 2 * n, n_parts * n), LZ_INTS(1, 2));
+        y = to_be_transposed
+                ? lz_build_flipped(b, lz_build_matrix_product(b, lz_build_flipped(b, y),
+                                                              lz_build_flipped(b, matrix)))
+                : lz_build_matrix_product(b, matrix, y);
+    }
     for (int part = 0; part < 2; part++)
-        parts[part] = lz_build_slice_axis(b, y, 0, part * n, part * n + n);
+        parts[part] = lz_build_slice_axis(b, y, 1, part * n, part * n + n);
     return lz_build_binary(b, LZ_OP_COMPLEX, parts[0], parts[1]);
 }
 
@@ -115,25 +130,25 @@ static lz_value *twiddles(lz_builder *b, int64_t rest, int64_t radix, int sign)
     return lz_build_reshape(b, product, LZ_INTS(rest, radix));
 }
 
-/* Multiplies z by factors that have its first axes, and are the same along its last. */
+/* Multiplies z by factors that have all its axes but the first and the last. */
 static lz_value *times(lz_builder *b, lz_value *z, lz_value *factors)
 {
     factors = lz_build_convert(b, factors, z->type.dtype);
     return lz_build_binary(b, LZ_OP_MULTIPLY, z,
                            lz_build_broadcast(b, factors, lz_shape_of(z->type),
-                                              lz_axis_range(b, 0, z->type.rank - 1)));
+                                              lz_axis_range(b, 1, z->type.rank - 2)));
 }
 
 static lz_value *transform(lz_builder *b, lz_value *z, int sign);
 
 static lz_value *padded_to(lz_builder *b, lz_value *z, int64_t length)
 {
-    int64_t none[2] = {0}, after[2] = {length - z->type.dims[0]};
+    int64_t none[3] = {0}, after[3] = {0, length - z->type.dims[1]};
     return lz_build_pad(b, z, lz_build_int(b, lz_tensor_type(z->type.dtype, 0, NULL), 0), none,
                         after, none);
 }
 
-/* At least n, by less than a fifteenth, and with only small factors. */
+/* At least n, by less than an eighth, and with only small factors. */
 static int64_t smooth_length(int64_t n)
 {
     int64_t unit = 1;
@@ -146,7 +161,7 @@ static int64_t smooth_length(int64_t n)
    be of any greater length. */
 static lz_value *transform_by_chirp(lz_builder *b, lz_value *z, int sign)
 {
-    int64_t n = z->type.dims[0], m = smooth_length(2 * n - 1);
+    int64_t n = z->type.dims[1], m = smooth_length(2 * n - 1);
     lz_type line = lz_tensor_type(LZ_U64, 1, &m);
     lz_value *steps =
         LZ_FORMULA(b, "k, m, n: d = min(k, m - k); d*d % (2*n)", lz_build_iota(b, line, 0),
@@ -154,27 +169,28 @@ static lz_value *transform_by_chirp(lz_builder *b, lz_value *z, int sign)
     lz_value *chirp = turns(b, lz_build_convert(b, steps, LZ_F64), 2 * n * sign);
     lz_value *filter = LZ_FORMULA(b, "z, m: complex(real(z) / m, -imag(z) / m)", chirp,
                                   lz_build_int(b, lz_with_dtype(line, LZ_F64), m));
-    filter = lz_build_reshape(b, lz_build_convert(b, filter, z->type.dtype), LZ_INTS(m, 1));
+    filter = lz_build_reshape(b, lz_build_convert(b, filter, z->type.dtype), LZ_INTS(1, m, 1));
     filter = lz_build_reshape(b, transform(b, filter, -1), LZ_INTS(m));
     chirp = lz_build_slice_axis(b, chirp, 0, 0, n);
 
     z = transform(b, padded_to(b, times(b, z, chirp), m), -1);
     z = transform(b, times(b, z, filter), 1);
-    return times(b, lz_build_slice_axis(b, z, 0, 0, n), chirp);
+    return times(b, lz_build_slice_axis(b, z, 1, 0, n), chirp);
 }
 
 static lz_value *transform(lz_builder *b, lz_value *z, int sign)
 {
     lz_ints shape = lz_shape_of(z->type);
-    int64_t count = lz_count_of(z);
-    for (int64_t n = shape.at[0], radix; n > 1; n /= radix) {
+    int64_t batch = shape.at[0], each = shape.at[1] * shape.at[2];
+    for (int64_t n = shape.at[1], radix; n > 1; n /= radix) {
         radix = radix_for(n);
-        z = lz_build_reshape(b, z, LZ_INTS(radix, count / radix));
-        z = (radix > GREATEST_RADIX ? transform_by_chirp : transform_directly)(b, z, sign);
+        z = lz_build_reshape(b, z, LZ_INTS(batch, radix, each / radix));
+        z = radix > GREATEST_RADIX ? transform_by_chirp(b, z, sign)
+                                   : transform_directly(b, z, sign, each == n);
         if (radix == n)
             break;
-        z = lz_build_reshape(b, z, LZ_INTS(radix, n / radix, count / n));
-        z = times(b, lz_build_transpose(b, z, LZ_INTS(1, 0, 2)),
+        z = lz_build_reshape(b, z, LZ_INTS(batch, radix, n / radix, each / n));
+        z = times(b, lz_build_transpose(b, z, LZ_INTS(0, 2, 1, 3)),
                   twiddles(b, n / radix, radix, sign));
     }
     return lz_build_reshape(b, z, shape);
@@ -183,12 +199,10 @@ static lz_value *transform(lz_builder *b, lz_value *z, int sign)
 static lz_value *transform_axis(lz_builder *b, lz_value *z, int axis, int sign)
 {
     lz_ints shape = lz_shape_of(z->type);
-    int64_t before = lz_product_of(shape.at, 0, axis), n = shape.at[axis];
-    int64_t after = lz_product_of(shape.at, axis + 1, shape.n);
-    z = lz_build_transpose(b, lz_build_reshape(b, z, LZ_INTS(before, n, after)), LZ_INTS(1, 0, 2));
-    z = transform(b, lz_build_reshape(b, z, LZ_INTS(n, before * after)), sign);
-    z = lz_build_transpose(b, lz_build_reshape(b, z, LZ_INTS(n, before, after)), LZ_INTS(1, 0, 2));
-    return lz_build_reshape(b, z, shape);
+    z = lz_build_reshape(b, z,
+                         LZ_INTS(lz_product_of(shape.at, 0, axis), shape.at[axis],
+                                 lz_product_of(shape.at, axis + 1, shape.n)));
+    return lz_build_reshape(b, transform(b, z, sign), shape);
 }
 
 /* The spectrum of a real signal of length n, from the first half of its last axis. */

@@ -141,7 +141,7 @@ def test_each_part_of_a_complex_function_is_accurate(run_text, rng, op, dtype, l
     exact = COMPLEX[op](z.astype(np.clongdouble))
     (got,) = run_text(one_op(op, [z], [z]), z)
     sure = np.isfinite(exact) & (np.abs(z) < (1e18 if op == "chlo.square" else np.inf))
-    limit = 3 if op == "chlo.square" else limit
+    limit = 6 if op in ("chlo.square", "stablehlo.exponential") else limit  # these two stay in f32
     for part in (np.real, np.imag):
         assert_within(limit, part(got[sure]), part(exact[sure]), z[sure])
 
