@@ -53,6 +53,15 @@ typedef double __attribute__((may_alias)) f64;
 INTEGER_OPS(apply_i32, u32, i32, uint64_t, 32, INT32_MIN)
 INTEGER_OPS(apply_i64, u64, i64, __uint128_t, 64, INT64_MIN)
 
+/* In f64 a modest quotient cannot round to the next integer, and its product with b is exact. */
+static float remainder_f32(float a, float b)
+{
+    double quotient = (double)a / b;
+    if (!(fabs(quotient) < 0x1p26) || isinf(b))
+        return fmodf(a, b);
+    return copysignf((float)(a - (double)(int32_t)quotient * b), a);
+}
+
 #define FLOAT_OPS(name, F, f)                                                                      \
     static void name(lz_kop op, int n, void *restrict out, const F *a, const F *b, const F *c)     \
     {                                                                                              \
@@ -61,7 +70,7 @@ INTEGER_OPS(apply_i64, u64, i64, __uint128_t, 64, INT64_MIN)
         case LZ_K_SUB: EACH(F, a[i] - b[i]);                                                       \
         case LZ_K_MUL: EACH(F, a[i] * b[i]);                                                       \
         case LZ_K_DIV: EACH(F, a[i] / b[i]);                                                       \
-        case LZ_K_REM: EACH(F, fmod##f(a[i], b[i]));                                               \
+        case LZ_K_REM: EACH(F, sizeof(F) == 4 ? remainder_f32(a[i], b[i]) : fmod(a[i], b[i]));     \
         case LZ_K_MIN:                                                                             \
             EACH(F, isnan(a[i]) || a[i] < b[i] || (a[i] == b[i] && signbit(a[i])) ? a[i] : b[i]);  \
         case LZ_K_MAX:                                                                             \

@@ -1,15 +1,44 @@
 /* Each function reduces its argument to a short interval and evaluates a polynomial there. The
    coefficients, highest first, are minimax fits of the relative error on the interval that is given
-   with them; each fit's own error is under 0.1 ULP. */
+   with them; each fit's own error is about 0.1 ULP or less. */
 #include "kernel/math.h"
 
 #include <math.h>
 
-/* Adding this to a small float leaves the nearest integer in the sum's low bits. */
-static const float ROUNDER = 0x1.8p23f;
-static const float LN2_HIGH = 0x1.62e43p-1f, LN2_LOW = -0x1.05c61p-29f;
+#define POLYNOMIAL(...)                                                                            \
+    ((polynomial){LZ_COUNT_OF(((double[]){__VA_ARGS__})), (double[]){__VA_ARGS__}})
 
-static lz_expr *number(lz_kernel_builder *k, float value)
+typedef struct polynomial {
+    int n;
+    const double *coefficients;
+} polynomial;
+
+/* Adding one of these to a small float leaves the nearest integer in the sum's low bits. */
+static const double ROUNDER_F32 = 0x1.8p23, ROUNDER_F64 = 0x1.8p52;
+static const double LN2_F32[] = {0x1.62e43p-1, -0x1.05c61p-29};
+static const double LN2_F64[] = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+
+static bool is_f32(const lz_expr *x)
+{
+    return lz_lane_of(x) == LZ_LANE_F32;
+}
+
+static int mantissa_bits(const lz_expr *x)
+{
+    return is_f32(x) ? 23 : 52;
+}
+
+static int exponent_bias(const lz_expr *x)
+{
+    return is_f32(x) ? 127 : 1023;
+}
+
+static lz_expr *like(lz_kernel_builder *k, const lz_expr *x, double value)
+{
+    return lz_kreal(k, lz_lane_of(x), value);
+}
+
+static lz_expr *number(lz_kernel_builder *k, double value)
 {
     return lz_kreal(k, LZ_LANE_F32, value);
 }
@@ -21,63 +50,107 @@ static lz_expr *fused(lz_kernel_builder *k, lz_expr *a, lz_expr *b, lz_expr *c)
 
 static lz_expr *bits_of(lz_kernel_builder *k, lz_expr *x)
 {
-    return lz_kcast(k, LZ_K_BITCAST, LZ_LANE_I32, x);
+    return lz_kcast(k, LZ_K_BITCAST, is_f32(x) ? LZ_LANE_I32 : LZ_LANE_I64, x);
 }
 
 static lz_expr *float_of(lz_kernel_builder *k, lz_expr *bits)
 {
-    return lz_kcast(k, LZ_K_BITCAST, LZ_LANE_F32, bits);
+    return lz_kcast(k, LZ_K_BITCAST, lz_lane_of(bits) == LZ_LANE_I32 ? LZ_LANE_F32 : LZ_LANE_F64,
+                    bits);
 }
 
 /* Both let a NaN through. */
-static lz_expr *at_most(lz_kernel_builder *k, lz_expr *x, float limit)
+static lz_expr *at_most(lz_kernel_builder *k, lz_expr *x, double limit)
 {
-    return lz_k2(k, LZ_K_LESSER, number(k, limit), x);
+    return lz_k2(k, LZ_K_LESSER, like(k, x, limit), x);
 }
 
-static lz_expr *at_least(lz_kernel_builder *k, lz_expr *x, float limit)
+static lz_expr *at_least(lz_kernel_builder *k, lz_expr *x, double limit)
 {
-    return lz_k2(k, LZ_K_GREATER, number(k, limit), x);
+    return lz_k2(k, LZ_K_GREATER, like(k, x, limit), x);
 }
 
-#define POLYNOMIAL(k, x, coefficients) horner(k, x, coefficients, LZ_COUNT_OF(coefficients))
-
-static lz_expr *horner(lz_kernel_builder *k, lz_expr *x, const float *coefficients, int n)
+static lz_expr *horner(lz_kernel_builder *k, lz_expr *x, polynomial p)
 {
-    lz_expr *sum = number(k, coefficients[0]);
-    for (int i = 1; i < n; i++)
-        sum = fused(k, x, sum, number(k, coefficients[i]));
+    lz_expr *sum = like(k, x, p.coefficients[0]);
+    for (int i = 1; i < p.n; i++)
+        sum = fused(k, x, sum, like(k, x, p.coefficients[i]));
     return sum;
 }
 
 /* exp(x) is the result times 2^n. The low bits of *exponent get n + bias. */
 static lz_expr *exp_unscaled(lz_kernel_builder *k, lz_expr *x, int bias, lz_expr **exponent)
 {
-    static const float on_half_ln2[] = {
-        0.00138209644f, 0.00836867187f, 0.0416682623f, 0.166665211f, 0.49999994f, 1, 1};
-    lz_expr *rounded = fused(k, x, number(k, (float)M_LOG2E), number(k, ROUNDER + (float)bias));
-    lz_expr *n = lz_k2f(k, LZ_K_SUB, rounded, ROUNDER + (float)bias);
-    lz_expr *r = fused(k, n, number(k, -LN2_LOW), fused(k, n, number(k, -LN2_HIGH), x));
+    polynomial on_half_ln2 =
+        is_f32(x) ? POLYNOMIAL(0.00138209644f, 0.00836867187f, 0.0416682623f, 0.166665211f,
+                               0.49999994f, 1, 1)
+                  : POLYNOMIAL(2.5028729317919366e-08, 2.763142168600706e-07,
+                               2.7557494819678554e-06, 2.480148945087971e-05,
+                               0.00019841269610495547, 0.0013888888947630991, 0.008333333333445587,
+                               0.04166666666651219, 0.1666666666666649, 0.5000000000000013, 1, 1);
+    const double *ln2 = is_f32(x) ? LN2_F32 : LN2_F64;
+    double rounder = (is_f32(x) ? ROUNDER_F32 : ROUNDER_F64) + bias;
+    lz_expr *rounded = fused(k, x, like(k, x, M_LOG2E), like(k, x, rounder));
+    lz_expr *n = lz_k2f(k, LZ_K_SUB, rounded, rounder);
+    lz_expr *r = fused(k, n, like(k, x, -ln2[1]), fused(k, n, like(k, x, -ln2[0]), x));
     *exponent = bits_of(k, rounded);
-    return POLYNOMIAL(k, r, on_half_ln2);
+    return horner(k, r, on_half_ln2);
 }
 
 /* For an x whose result is a normal number. */
 static lz_expr *exp_modest(lz_kernel_builder *k, lz_expr *x)
 {
-    lz_expr *exponent, *fraction = exp_unscaled(k, x, 127, &exponent);
-    return lz_k2(k, LZ_K_MUL, fraction, float_of(k, lz_k2i(k, LZ_K_SHL, exponent, 23)));
+    lz_expr *exponent, *fraction = exp_unscaled(k, x, exponent_bias(x), &exponent);
+    return lz_k2(k, LZ_K_MUL, fraction,
+                 float_of(k, lz_k2i(k, LZ_K_SHL, exponent, mantissa_bits(x))));
 }
 
 /* 2^n is applied in two halves, so that results overflow and underflow as they should. At the lower
    limit a half is exactly zero, which spares masked inputs the slow path for subnormals. */
-static lz_expr *exp_f32(lz_kernel_builder *k, lz_expr *x)
+static lz_expr *exponential(lz_kernel_builder *k, lz_expr *x)
 {
-    lz_expr *twice, *fraction = exp_unscaled(k, at_least(k, at_most(k, x, 89), -176), 254, &twice);
-    lz_expr *half = lz_k2i(k, LZ_K_SHL, lz_k2i(k, LZ_K_SHR, twice, 1), 23);
-    lz_expr *other_half = lz_k2(k, LZ_K_SUB, lz_k2i(k, LZ_K_SHL, twice, 23), half);
+    x = at_least(k, at_most(k, x, is_f32(x) ? 89 : 710), is_f32(x) ? -176 : -1418);
+    lz_expr *twice, *fraction = exp_unscaled(k, x, 2 * exponent_bias(x), &twice);
+    lz_expr *half = lz_k2i(k, LZ_K_SHL, lz_k2i(k, LZ_K_SHR, twice, 1), mantissa_bits(x));
+    lz_expr *other_half = lz_k2(k, LZ_K_SUB, lz_k2i(k, LZ_K_SHL, twice, mantissa_bits(x)), half);
     return lz_k2(k, LZ_K_MUL, lz_k2(k, LZ_K_MUL, fraction, float_of(k, half)),
                  float_of(k, other_half));
+}
+
+/* log(u), given y, which is that if u is a positive finite number. */
+static lz_expr *log_or_special(lz_kernel_builder *k, lz_expr *u, lz_expr *y)
+{
+    y = lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, u, INFINITY), y, u);
+    lz_expr *outside =
+        lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_EQ, u, 0), like(k, u, -INFINITY), like(k, u, NAN));
+    return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LE, u, 0), outside, y);
+}
+
+/* x = (1 + m) * 2^n, with 1 + m within a factor of sqrt(2) of 1. With s = m / (2 + m), log(1 + m)
+   is 2 atanh(s), and that is m - m^2 / 2 + s (m^2 / 2 + tail), whose last term is small. */
+static lz_expr *log_f64(lz_kernel_builder *k, lz_expr *x)
+{
+    const int64_t one = 0x3ff0000000000000, root_half = 0x3fe6a09e667f3bcd;
+    polynomial of_square =
+        POLYNOMIAL(0.14797711076316572, 0.15313864671160687, 0.18183572112183605,
+                   0.2222219840933695, 0.2857142874418559, 0.39999999999405156, 0.6666666666666736);
+    lz_expr *subnormal = lz_k2f(k, LZ_K_LT, x, 0x1p-1022);
+    lz_expr *normal = lz_k3(k, LZ_K_SELECT, subnormal, lz_k2f(k, LZ_K_MUL, x, 0x1p52), x);
+    lz_expr *shifted = lz_k2i(k, LZ_K_ADD, bits_of(k, normal), one - root_half);
+    lz_expr *fraction = lz_k2i(k, LZ_K_AND, shifted, (INT64_C(1) << 52) - 1);
+    lz_expr *m = lz_k2f(k, LZ_K_SUB, float_of(k, lz_k2i(k, LZ_K_ADD, fraction, root_half)), 1);
+    lz_expr *n = lz_k2f(k, LZ_K_OR, float_of(k, lz_k2i(k, LZ_K_SHR, shifted, 52)), 0x1p52);
+    n = lz_k2(
+        k, LZ_K_SUB, n,
+        lz_k3(k, LZ_K_SELECT, subnormal, like(k, x, 0x1p52 + 1075), like(k, x, 0x1p52 + 1023)));
+
+    lz_expr *s = lz_k2(k, LZ_K_DIV, m, lz_k2f(k, LZ_K_ADD, m, 2)),
+            *square = lz_k2(k, LZ_K_MUL, s, s);
+    lz_expr *half_square = lz_k2(k, LZ_K_MUL, lz_k2f(k, LZ_K_MUL, m, 0.5), m);
+    lz_expr *small = fused(k, s, fused(k, horner(k, square, of_square), square, half_square),
+                           lz_k2f(k, LZ_K_MUL, n, LN2_F64[1]));
+    lz_expr *y = lz_k2(k, LZ_K_SUB, m, lz_k2(k, LZ_K_SUB, half_square, small));
+    return log_or_special(k, x, fused(k, n, like(k, x, LN2_F64[0]), y));
 }
 
 /* The exponent field that, taken from x, leaves it between 0.75 and 1.5. */
@@ -89,15 +162,11 @@ static lz_expr *excess_exponent(lz_kernel_builder *k, lz_expr *x)
 /* log(u), where u = (1 + m) * 2^n unless it is not a positive finite number. */
 static lz_expr *log_reduced(lz_kernel_builder *k, lz_expr *u, lz_expr *m, lz_expr *n)
 {
-    static const float from_minus_quarter_to_half[] = {-0.0451524034f, 0.104725637f,  -0.131639391f,
-                                                       0.1447763f,     -0.166468784f, 0.19990848f,
-                                                       -0.250001103f,  0.333334506f,  -0.5f};
-    lz_expr *tail = lz_k2(k, LZ_K_MUL, POLYNOMIAL(k, m, from_minus_quarter_to_half), m);
-    lz_expr *y = fused(k, n, number(k, LN2_HIGH), fused(k, tail, m, m));
-    y = lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, u, INFINITY), y, u);
-    lz_expr *outside =
-        lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_EQ, u, 0), number(k, -INFINITY), number(k, NAN));
-    return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LE, u, 0), outside, y);
+    polynomial from_minus_quarter_to_half =
+        POLYNOMIAL(-0.0451524034f, 0.104725637f, -0.131639391f, 0.1447763f, -0.166468784f,
+                   0.19990848f, -0.250001103f, 0.333334506f, -0.5f);
+    lz_expr *tail = lz_k2(k, LZ_K_MUL, horner(k, m, from_minus_quarter_to_half), m);
+    return log_or_special(k, u, fused(k, n, number(k, LN2_F32[0]), fused(k, tail, m, m)));
 }
 
 static lz_expr *log_f32(lz_kernel_builder *k, lz_expr *x)
@@ -129,30 +198,54 @@ static lz_expr *odd(lz_kernel_builder *k, lz_expr *x, float limit, lz_expr *belo
     return lz_k2(k, LZ_K_OR, y, lz_ksign_bit(k, x));
 }
 
-static lz_expr *tanh_f32(lz_kernel_builder *k, lz_expr *x)
+static lz_expr *hyperbolic_tangent(lz_kernel_builder *k, lz_expr *x)
 {
-    static const float to_five_eighths[] = {-0.0056922962f, 0.0206281673f, -0.0537365153f,
-                                            0.133314058f, -0.333332807f};
-    lz_expr *a = at_most(k, lz_kabs(k, x), 10), *square = lz_k2(k, LZ_K_MUL, a, a);
-    lz_expr *tail = lz_k2(k, LZ_K_MUL, POLYNOMIAL(k, square, to_five_eighths), square);
+    polynomial to_five_eighths =
+        is_f32(x)
+            ? POLYNOMIAL(-0.0056922962f, 0.0206281673f, -0.0537365153f, 0.133314058f, -0.333332807f)
+            : POLYNOMIAL(6.022091122855452e-06, -3.013852495395622e-05, 9.150736937363201e-05,
+                         -0.0002369808995123945, 0.0005894399444110766, -0.0014557229232116324,
+                         0.003592113481945921, -0.008863234253764195, 0.021869488464441887,
+                         -0.05396825396587371, 0.13333333333329325, -0.3333333333333331);
+    lz_expr *a = at_most(k, lz_kabs(k, x), is_f32(x) ? 10 : 20), *square = lz_k2(k, LZ_K_MUL, a, a);
+    lz_expr *tail = lz_k2(k, LZ_K_MUL, horner(k, square, to_five_eighths), square);
     lz_expr *near = fused(k, tail, a, a);
     lz_expr *sum = lz_k2f(k, LZ_K_ADD, exp_modest(k, lz_k2(k, LZ_K_ADD, a, a)), 1);
-    lz_expr *far = lz_k2f(k, LZ_K_ADD, lz_k2(k, LZ_K_DIV, number(k, -2), sum), 1);
+    lz_expr *far = lz_k2f(k, LZ_K_ADD, lz_k2(k, LZ_K_DIV, like(k, x, -2), sum), 1);
     return odd(k, x, 0.625f, near, far);
 }
 
-static lz_expr *erf_f32(lz_kernel_builder *k, lz_expr *x)
+/* log(erfc(a)), from 1 to where erf(a) rounds to 1. */
+static lz_expr *log_erfc(lz_kernel_builder *k, lz_expr *a)
 {
-    static const float to_one[] = {7.80690316e-05f, -0.00079978531f, 0.0051871622f, -0.0268533472f,
-                                   0.112835787f,    -0.37612626f,    0.128379166f};
-    /* log(erfc(a)) / a + 1 */
-    static const float from_one_to_four[] = {-1.41316596e-05f, 0.000352313131f, -0.00376459584f,
-                                             0.024025403f,     -0.106549017f,   -0.634958327f,
-                                             -0.128697157f};
-    lz_expr *a = at_most(k, lz_kabs(k, x), 4);
-    lz_expr *near = fused(k, POLYNOMIAL(k, lz_k2(k, LZ_K_MUL, a, a), to_one), a, a);
-    lz_expr *log_erfc = fused(k, POLYNOMIAL(k, a, from_one_to_four), a, lz_kneg(k, a));
-    return odd(k, x, 1, near, lz_k2(k, LZ_K_SUB, number(k, 1), exp_modest(k, log_erfc)));
+    polynomial over_a_plus_one =
+        POLYNOMIAL(-1.41316596e-05f, 0.000352313131f, -0.00376459584f, 0.024025403f, -0.106549017f,
+                   -0.634958327f, -0.128697157f);
+    polynomial plus_square = POLYNOMIAL(
+        1.0492303273877396e-12, -2.906131411090152e-11, 3.70959077380283e-10,
+        -2.8820549925715884e-09, 1.4991971840283488e-08, -5.2293911435985665e-08,
+        9.814479750917955e-08, 1.4183501658198949e-07, -2.058409888784223e-06,
+        9.607559411412433e-06, -2.7158126261588607e-05, 2.627734076535552e-05,
+        0.00023732269043869313, -0.0019779026250949946, 0.010033825384867556, -0.041561098043002245,
+        0.15689274364139935, -0.6389675142347905, -0.8496055099332482);
+    if (is_f32(a))
+        return fused(k, horner(k, a, over_a_plus_one), a, lz_kneg(k, a));
+    return fused(k, lz_kneg(k, a), a, horner(k, lz_k2f(k, LZ_K_SUB, a, 1), plus_square));
+}
+
+static lz_expr *error_function(lz_kernel_builder *k, lz_expr *x)
+{
+    polynomial to_one =
+        is_f32(x)
+            ? POLYNOMIAL(7.80690316e-05f, -0.00079978531f, 0.0051871622f, -0.0268533472f,
+                         0.112835787f, -0.37612626f, 0.128379166f)
+            : POLYNOMIAL(-7.764805895007783e-10, 1.370256913134439e-08, -1.6204216644959769e-07,
+                         1.6446833684025832e-06, -1.4924685750072198e-05, 0.00012055292035174393,
+                         -0.0008548325870703971, 0.005223977604689966, -0.02686617064289931,
+                         0.11283791670942442, -0.37612638903183454, 0.12837916709551256);
+    lz_expr *a = at_most(k, lz_kabs(k, x), is_f32(x) ? 4 : 6);
+    lz_expr *near = fused(k, horner(k, lz_k2(k, LZ_K_MUL, a, a), to_one), a, a);
+    return odd(k, x, 1, near, lz_k2(k, LZ_K_SUB, like(k, x, 1), exp_modest(k, log_erfc(k, a))));
 }
 
 /* |x| = n * pi + r for the sine, and (n - 1/2) * pi + r for the cosine; either is then sin(r), with
@@ -160,19 +253,20 @@ static lz_expr *erf_f32(lz_kernel_builder *k, lz_expr *x)
 static lz_expr *sine_f32(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 {
     static const float pi[] = {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f};
-    static const float to_half_pi[] = {-2.54773376e-08f, 2.76260926e-06f, -0.000198430847f,
-                                       0.00833335053f, -0.166666672f};
+    polynomial to_half_pi = POLYNOMIAL(-2.54773376e-08f, 2.76260926e-06f, -0.000198430847f,
+                                       0.00833335053f, -0.166666672f);
     bool cosine = function == LZ_K_COS;
     lz_expr *a = lz_kabs(k, x), *inverse = number(k, (float)M_1_PI);
-    lz_expr *rounded = cosine ? lz_k2f(k, LZ_K_ADD, fused(k, a, inverse, number(k, 0.5f)), ROUNDER)
-                              : fused(k, a, inverse, number(k, ROUNDER));
-    lz_expr *n = lz_k2f(k, LZ_K_SUB, lz_k2f(k, LZ_K_SUB, rounded, ROUNDER), cosine ? 0.5 : 0);
+    lz_expr *rounded = cosine
+                           ? lz_k2f(k, LZ_K_ADD, fused(k, a, inverse, number(k, 0.5f)), ROUNDER_F32)
+                           : fused(k, a, inverse, number(k, ROUNDER_F32));
+    lz_expr *n = lz_k2f(k, LZ_K_SUB, lz_k2f(k, LZ_K_SUB, rounded, ROUNDER_F32), cosine ? 0.5 : 0);
     lz_expr *r = a;
     for (int i = 0; i < LZ_COUNT_OF(pi); i++)
         r = fused(k, n, number(k, -pi[i]), r);
 
     lz_expr *square = lz_k2(k, LZ_K_MUL, r, r);
-    lz_expr *y = fused(k, POLYNOMIAL(k, square, to_half_pi), lz_k2(k, LZ_K_MUL, square, r), r);
+    lz_expr *y = fused(k, horner(k, square, to_half_pi), lz_k2(k, LZ_K_MUL, square, r), r);
     lz_expr *sign = float_of(k, lz_k2i(k, LZ_K_SHL, bits_of(k, rounded), 31));
     y = lz_k2(k, LZ_K_XOR, y, cosine ? sign : lz_k2(k, LZ_K_XOR, sign, lz_ksign_bit(k, x)));
     return lz_kemit(k, (lz_opcode){LZ_K_PATCH, LZ_LANE_F32, .detail = function},
@@ -181,14 +275,14 @@ static lz_expr *sine_f32(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 
 lz_expr *lz_kfunction(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 {
-    switch (lz_lane_of(x) == LZ_LANE_F32 && !k->own_functions ? function : LZ_K_NONE) {
-    case LZ_K_EXP: return exp_f32(k, x);
-    case LZ_K_LOG: return log_f32(k, x);
-    case LZ_K_LOG1P: return log1p_f32(k, x);
-    case LZ_K_TANH: return tanh_f32(k, x);
-    case LZ_K_ERF: return erf_f32(k, x);
+    switch (k->own_functions ? LZ_K_NONE : function) {
+    case LZ_K_EXP: return exponential(k, x);
+    case LZ_K_LOG: return is_f32(x) ? log_f32(k, x) : log_f64(k, x);
+    case LZ_K_LOG1P: return is_f32(x) ? log1p_f32(k, x) : lz_k1(k, function, x);
+    case LZ_K_TANH: return hyperbolic_tangent(k, x);
+    case LZ_K_ERF: return error_function(k, x);
     case LZ_K_SIN:
-    case LZ_K_COS: return sine_f32(k, function, x);
+    case LZ_K_COS: return is_f32(x) ? sine_f32(k, function, x) : lz_k1(k, function, x);
     default: return lz_k1(k, function, x);
     }
 }

@@ -4,7 +4,7 @@
 
 #include "kernel/builder.h"
 
-/* A unary elementary function of either float lane: inline for the common f32 ones, and otherwise
+/* A unary elementary function of either float lane: inline for the common ones, and otherwise
    the lane op. */
 lz_expr *lz_kfunction(lz_kernel_builder *k, lz_kop function, lz_expr *x);
 
