@@ -10,6 +10,7 @@ enum { FEWEST_ROWS = 32, LONGEST_CHAIN = 8 };
 typedef struct orienter {
     lz_rewriter rewriter;
     const int *uses;
+    bool flips;
     int32_t n_counted; /* values made since have no count */
 } orienter;
 
@@ -203,7 +204,7 @@ static lz_value *reorient(orienter *o, const lz_node *node)
 {
     if (node->op == LZ_OP_DOT_GENERAL)
         return reorder_product(&o->rewriter.builder, node);
-    lz_value *flipped = flip(o, node);
+    lz_value *flipped = o->flips ? flip(o, node) : NULL;
     return flipped ? flipped : reorder_result(o, node, node->in[0], 0);
 }
 
@@ -246,11 +247,11 @@ static bool sweep(orienter *o, lz_region *region)
     return changed;
 }
 
-/* A flipped product may then be reordered, so there are two rounds. */
+/* A flipped product may then be reordered, so there is a second round for that. */
 void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses)
 {
     for (int round = 0; round < 2; round++) {
-        orienter o = {lz_rewriter_for(module, scratch), uses, module->n_values};
+        orienter o = {lz_rewriter_for(module, scratch), uses, round == 0, module->n_values};
         if (!sweep(&o, body))
             return;
         uses = lz_prune(module, body);
