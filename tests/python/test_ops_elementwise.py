@@ -49,7 +49,9 @@ UNARY = {  # element types, oracle, ulps
     "rsqrt": (INEXACT, lambda x: 1 / np.sqrt(x), 2),
     "cbrt": (FLOATS, np.cbrt, 2),
     **{name: (INEXACT, getattr(np, name), 2) for name in "exp expm1 log log1p sin cos tan tanh".split()},
-    **{name: (INEXACT, getattr(np, name), 2) for name in "asin acos atan sinh cosh asinh acosh atanh".split()},
+    **{
+        name: (INEXACT, getattr(np, name), 2) for name in "asin acos atan sinh cosh asinh acosh atanh".split()
+    },
     "erf": (FLOATS, scipy.special.erf, 2),
     "erfinv": (FLOATS, scipy.special.erfinv, 4),
     "sigmoid": (INEXACT, lambda x: 1 / (1 + np.exp(-x)), 3),
