@@ -5,6 +5,7 @@
 #include "lazuli/apply.h"
 #include "lazuli/array.h"
 #include "lazuli/core.h"
+#include "lazuli/custom.h"
 #include "lazuli/grad.h"
 #include "lazuli/io.h"
 #include "lazuli/nn.h"

@@ -45,6 +45,7 @@ typedef struct lz_array_type {
 /* It borrows the array's shape. */
 LZ_API lz_array_type lz_array_type_of(const lz_array *array);
 
+/* A token, which only orders effects, is passed and returned as an empty vector of bools. */
 typedef struct lz_signature {
     int n_arguments, n_results;
     const lz_array_type *arguments, *results; /* tuples among the results are flattened */
@@ -101,6 +102,7 @@ typedef struct lz_executable_info {
     int kernels;
     int portable_kernels;    /* those of them that the portable executor runs */
     int64_t temporary_bytes; /* what a call borrows besides its arguments and results */
+    bool calls_custom;       /* it may call a function given to lz_custom_register */
 } lz_executable_info;
 
 /* The executable owns it. */

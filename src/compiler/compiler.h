@@ -43,6 +43,7 @@ typedef struct lz_compiled_info {
     int kernels;             /* kernels and routines in the program, each counted where it stands */
     int portable_kernels;    /* those of them that the portable executor runs */
     int64_t temporary_bytes; /* the block that a run borrows */
+    bool calls_user;         /* through a custom call */
     int64_t held_bytes;      /* code and constants, for bounding a cache */
 } lz_compiled_info;
 

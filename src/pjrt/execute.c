@@ -107,6 +107,15 @@ static bool is_kept(const pjrt_execute_options *options, size_t argument)
     return false;
 }
 
+/* A user's function may need a lock that the caller holds while it waits, as Python's does, and may
+   itself run programs. Neither is safe on the device's thread. */
+static pjrt_manner manner_of(const pjrt_executable *executable)
+{
+    if (executable->about->calls_custom)
+        return PJRT_NOW;
+    return executable->is_slow ? PJRT_LATER : PJRT_NOW_IF_IDLE;
+}
+
 pjrt_error *pjrt_LoadedExecutable_Execute(pjrt_execute_args *args)
 {
     PJRT_PASS(check_request(args));
@@ -131,7 +140,6 @@ pjrt_error *pjrt_LoadedExecutable_Execute(pjrt_execute_args *args)
             pjrt_buffer_delete(args->arguments[0][i]);
     if (args->done)
         args->done[0] = pjrt_event_keep(l->done);
-    pjrt_queue_run(&executable->device->queue, &l->task,
-                   executable->is_slow ? PJRT_LATER : PJRT_NOW_IF_IDLE);
+    pjrt_queue_run(&executable->device->queue, &l->task, manner_of(executable));
     return NULL;
 }

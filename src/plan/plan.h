@@ -94,6 +94,7 @@ typedef struct lz_plan {
     const lz_kernel *const *kernels; /* each is distinct */
     const int *result_alias;         /* as in lz_compiled_info */
     int64_t block_bytes;
+    bool calls_user;       /* through a custom call */
     int64_t call_bytes;    /* the most workspace that a call needs, with its list of buffers */
     int n_launches;        /* kernels and routines, each counted where it stands */
     int n_kernel_launches; /* those of them that have a kernel */

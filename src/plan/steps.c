@@ -222,9 +222,11 @@ static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
     for (int i = 0; i < node->n_out; i++)
         operands[n++] = &node->out[i];
     step->operands = slots_of(e, n, operands);
-    if (step->kind == LZ_STEP_CALL)
-        e->plan.call_bytes = lz_greatest(e->plan.call_bytes,
-                                         step->call->workspace_bytes + n * (int64_t)sizeof(void *));
+    if (step->kind != LZ_STEP_CALL)
+        return;
+    e->plan.calls_user |= step->call->target->is_users;
+    e->plan.call_bytes =
+        lz_greatest(e->plan.call_bytes, step->call->workspace_bytes + n * (int64_t)sizeof(void *));
 }
 
 static void emit_attention(emitter *e, const lz_group *group)

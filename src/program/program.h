@@ -27,6 +27,9 @@ typedef struct lz_callee {
 lz_status lz_call(lz_callee callee, int n_arguments, lz_array *const *arguments, int n_results,
                   lz_array **results);
 
+/* The tensor that stands for a scalar or a token; any other type itself. */
+lz_type lz_type_as_passed(lz_type type);
+
 /* The rest throw. */
 
 /* Types as the API gives them, in the arena. */

@@ -45,7 +45,7 @@ static lz_type argument_type(const job *j, int index)
         lz_throw_if(lz_check_shape("an argument's type", type.dtype, type.rank, type.shape, NULL));
         return lz_tensor_type(type.dtype, type.rank, type.shape);
     }
-    lz_type declared = function->body->args[index].type;
+    lz_type declared = lz_type_as_passed(function->body->args[index].type);
     if (declared.kind == LZ_TYPE_TENSOR && !lz_type_is_static(declared))
         lz_throw(LZ_ERR_SHAPE, "argument %d of @%s is %s, so its sizes must be given", index,
                  function->name, lz_type_describe(declared).text);
@@ -157,6 +157,7 @@ static void make_executable(void *context)
         .kernels = about->kernels,
         .portable_kernels = about->portable_kernels,
         .temporary_bytes = about->temporary_bytes,
+        .calls_custom = about->calls_user,
     };
 }
 

@@ -7,9 +7,18 @@ lz_array_type lz_array_type_of(const lz_array *array)
     return (lz_array_type){lz_array_dtype(array), lz_array_rank(array), lz_array_shape(array)};
 }
 
+lz_type lz_type_as_passed(lz_type type)
+{
+    static const int64_t empty[] = {0};
+    if (type.kind == LZ_TYPE_TOKEN)
+        return lz_tensor_type(LZ_BOOL, 1, empty);
+    return type.kind == LZ_TYPE_SCALAR ? lz_tensor_type(type.dtype, 0, NULL) : type;
+}
+
 static lz_array_type export_type(lz_arena *arena, lz_type type)
 {
-    if (type.kind != LZ_TYPE_TENSOR && type.kind != LZ_TYPE_SCALAR)
+    type = lz_type_as_passed(type);
+    if (type.kind != LZ_TYPE_TENSOR)
         return (lz_array_type){.rank = LZ_UNKNOWN};
     if (type.rank == LZ_UNRANKED)
         return (lz_array_type){type.dtype, LZ_UNKNOWN, NULL};
@@ -37,8 +46,7 @@ void lz_require_operand_count(const char *name, const char *role, int given, int
 void lz_require_operand_type(const char *name, const char *role, int index, lz_type given,
                              lz_type needed)
 {
-    if (needed.kind == LZ_TYPE_SCALAR)
-        needed.kind = LZ_TYPE_TENSOR;
+    needed = lz_type_as_passed(needed);
     if (needed.kind != LZ_TYPE_TENSOR)
         lz_throw(LZ_ERR_UNSUPPORTED, "%s %d of @%s is %s, which no array can stand for", role,
                  index, name, lz_type_describe(needed).text);

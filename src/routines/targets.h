@@ -16,6 +16,7 @@ typedef struct lz_target {
        nothing. Any number of threads may be running it. */
     lz_status (*run)(const lz_target_call *call, void *const *buffers, void *workspace);
     const void *user;
+    bool is_users; /* registered through the public API */
 } lz_target;
 
 /* One call in one program, which owns all of it. */

@@ -90,14 +90,18 @@ static const char *const names[LZ_LAPACK_ROUTINE_COUNT][4] = {
     [LZ_SYEVD] = {"ssyevd_", "dsyevd_", "cheevd_", "zheevd_"},
     [LZ_GEEV] = {"sgeev_", "dgeev_", "cgeev_", "zgeev_"},
     [LZ_GETRF] = {"sgetrf_", "dgetrf_", "cgetrf_", "zgetrf_"},
+    [LZ_GEQP3] = {"sgeqp3_", "dgeqp3_", "cgeqp3_", "zgeqp3_"},
+    [LZ_GEES] = {"sgees_", "dgees_", "cgees_", "zgees_"},
+    [LZ_GEHRD] = {"sgehrd_", "dgehrd_", "cgehrd_", "zgehrd_"},
+    [LZ_SYTRD] = {"ssytrd_", "dsytrd_", "chetrd_", "zhetrd_"},
 };
 
 /* Fortran takes every argument by address, and after them the length of each that is a string. All
    of those are 1 here, and a routine ignores what follows its own, so one type serves for all. */
-enum { MOST_ARGUMENTS = 16 };
+enum { MOST_ARGUMENTS = 17 };
 typedef void fortran_routine(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
                              uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
-                             uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+                             uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 static fortran_routine *routines[LZ_LAPACK_ROUTINE_COUNT][4];
 static char load_failure[256];
@@ -146,7 +150,7 @@ static int invoke(fortran_routine *routine, int count, const void *const *argume
     while (n < MOST_ARGUMENTS)
         a[n++] = 1;
     routine(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13],
-            a[14], a[15]);
+            a[14], a[15], a[16]);
     assert(info >= 0); /* otherwise it is the place of a wrong argument */
     return info;
 }

@@ -7,7 +7,7 @@
 
 #include "routines/targets.h"
 
-enum { LZ_MOST_MATRIX_BUFFERS = 4 };
+enum { LZ_MOST_MATRIX_BUFFERS = 5 };
 
 typedef struct lz_matrix_job {
     const lz_target_call *call;
@@ -59,6 +59,10 @@ typedef enum lz_lapack_routine {
     LZ_SYEVD,
     LZ_GEEV,
     LZ_GETRF,
+    LZ_GEQP3,
+    LZ_GEES,
+    LZ_GEHRD,
+    LZ_SYTRD,
     LZ_LAPACK_ROUTINE_COUNT
 } lz_lapack_routine;
 

@@ -9,12 +9,16 @@
    lazuli.eigh   real w[n], ascending              then perhaps v[n, n]; reads the lower triangle
    lazuli.eig    complex w[n]                      then perhaps right[n, n], then left[n, n]
    lazuli.lu     lu[m, n], i32 pivots[k]           then perhaps i32 permutation[m]; both from 0
+   lazuli.schur  t[n, n]                           then perhaps z[n, n]
+   lazuli.hessenberg   a[n, n], tau[n - 1]         as gehrd leaves them
+   lazuli.pivoted_qr   a[m, n], i32 jpvt[n], tau[k]   as geqp3 does; takes jpvt too
+   lazuli.tridiagonal_lower and _upper   a[n, n], real d[n], real e[n - 1], tau[n - 1]; as sytrd
    Qr            reflectors[m, n], tau[k]          as geqrf leaves them
    ProductOfElementaryHouseholderReflectors        q[m, n] from reflectors[m, n] and tau[c <= n <=
    m]
 
-   Eigenvectors are columns. For svd, eigh and eig, a matrix that is not finite, or on which the
-   iteration does not converge, has results of NaN. */
+   Eigenvectors are columns. For svd, eigh, eig and schur, a matrix that is not finite, or on which
+   the iteration does not converge, has results of NaN. */
 #ifndef LZ_ROUTINES_LAPACK_LAPACK_H
 #define LZ_ROUTINES_LAPACK_LAPACK_H
 

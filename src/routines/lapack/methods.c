@@ -107,6 +107,25 @@ static bool product(lz_matrix_job *job)
     return true;
 }
 
+static bool pivoted_qr_fits(const lz_matrix_job *job)
+{
+    return fits(job, 1, LZ_I32, LZ_INTS(job->n)) &&
+           fits(job, 2, job->dtype, LZ_INTS(job->m, job->n)) &&
+           fits(job, 3, LZ_I32, LZ_INTS(job->n)) && fits(job, 4, job->dtype, LZ_INTS(job->k));
+}
+
+static bool pivoted_qr(lz_matrix_job *job)
+{
+    lz_columns a = lz_job_load(job, 0);
+    void *reals = lz_job_reserve(job, job->real, 2 * job->n);
+    if (!lz_job_is_measuring(job))
+        memcpy(job->buffers[3], job->buffers[1], job->n * sizeof(int32_t));
+    LZ_LAPACK(job, LZ_GEQP3, &job->m, &job->n, a.data, &a.stride, job->buffers[3], job->buffers[4],
+              lz_lapack_work, if_complex(job, reals));
+    lz_job_store(job, 2, a, LZ_WHOLE_MATRIX);
+    return true;
+}
+
 /* SVD */
 
 static bool svd_fits_with(const lz_matrix_job *job, int u_columns, int vh_rows)
@@ -246,6 +265,71 @@ static bool eig(lz_matrix_job *job)
     return true;
 }
 
+/* Similar matrices of simpler forms */
+
+static bool schur_fits(const lz_matrix_job *job)
+{
+    lz_ints square = LZ_INTS(job->n, job->n);
+    return job->m == job->n && fits(job, 1, job->dtype, square) && fits(job, 2, job->dtype, square);
+}
+
+static bool schur(lz_matrix_job *job)
+{
+    bool vectors = job->call->n_results == 2;
+    int n = job->n, n_selected;
+    lz_columns a = lz_job_load(job, 0), z = lz_job_matrix(job, job->dtype, n, vectors ? n : 0);
+    void *values = lz_job_reserve(job, job->dtype, n), *reals = lz_job_reserve(job, job->real, n);
+    if (!lz_job_is_finite(job, LZ_WHOLE_MATRIX) ||
+        !LZ_LAPACK(job, LZ_GEES, vectors ? "V" : "N", "N", NULL, &n, a.data, &a.stride, &n_selected,
+                   values, if_real(job, reals), z.data, &z.stride, lz_lapack_work,
+                   if_complex(job, reals), NULL))
+        return false;
+    lz_job_store(job, 1, a, LZ_WHOLE_MATRIX);
+    if (vectors)
+        lz_job_store(job, 2, z, LZ_WHOLE_MATRIX);
+    return true;
+}
+
+static bool hessenberg_fits(const lz_matrix_job *job)
+{
+    return job->m == job->n && fits(job, 1, job->dtype, LZ_INTS(job->n, job->n)) &&
+           fits(job, job->call->n_results, job->dtype, LZ_INTS(lz_greatest(job->n - 1, 0)));
+}
+
+static bool hessenberg(lz_matrix_job *job)
+{
+    lz_columns a = lz_job_load(job, 0);
+    LZ_LAPACK(job, LZ_GEHRD, &job->n, &(int){1}, &job->n, a.data, &a.stride, job->buffers[2],
+              lz_lapack_work);
+    lz_job_store(job, 1, a, LZ_WHOLE_MATRIX);
+    return true;
+}
+
+static bool tridiagonal_fits(const lz_matrix_job *job)
+{
+    return hessenberg_fits(job) && fits(job, 2, job->real, LZ_INTS(job->n)) &&
+           fits(job, 3, job->real, LZ_INTS(lz_greatest(job->n - 1, 0)));
+}
+
+static bool tridiagonal(lz_matrix_job *job, const char *triangle)
+{
+    lz_columns a = lz_job_load(job, 0);
+    LZ_LAPACK(job, LZ_SYTRD, triangle, &job->n, a.data, &a.stride, job->buffers[2], job->buffers[3],
+              job->buffers[4], lz_lapack_work);
+    lz_job_store(job, 1, a, LZ_WHOLE_MATRIX);
+    return true;
+}
+
+static bool tridiagonal_lower(lz_matrix_job *job)
+{
+    return tridiagonal(job, "L");
+}
+
+static bool tridiagonal_upper(lz_matrix_job *job)
+{
+    return tridiagonal(job, "U");
+}
+
 /* LU */
 
 static bool lu_fits(const lz_matrix_job *job)
@@ -358,13 +442,22 @@ static lz_status run(const lz_target_call *call, void *const *buffers, void *wor
 }
 
 const lz_target lz_lapack_targets[] = {
-    {LZ_TARGET_QR, prepare, run, &(const method){1, 2, 2, qr_fits, qr}},
-    {LZ_TARGET_SVD, prepare, run, &(const method){1, 1, 3, svd_fits, svd}},
-    {"lazuli.eigh", prepare, run, &(const method){1, 1, 2, eigh_fits, eigh}},
-    {"lazuli.eig", prepare, run, &(const method){1, 1, 3, eig_fits, eig}},
-    {"lazuli.lu", prepare, run, &(const method){1, 2, 3, lu_fits, lu}},
-    {"Qr", prepare, run, &(const method){1, 2, 2, reflectors_fit, reflectors}},
+    {LZ_TARGET_QR, prepare, run, .user = &(const method){1, 2, 2, qr_fits, qr}},
+    {LZ_TARGET_SVD, prepare, run, .user = &(const method){1, 1, 3, svd_fits, svd}},
+    {"lazuli.eigh", prepare, run, .user = &(const method){1, 1, 2, eigh_fits, eigh}},
+    {"lazuli.eig", prepare, run, .user = &(const method){1, 1, 3, eig_fits, eig}},
+    {"lazuli.lu", prepare, run, .user = &(const method){1, 2, 3, lu_fits, lu}},
+    {"lazuli.pivoted_qr", prepare, run,
+     .user = &(const method){2, 3, 3, pivoted_qr_fits, pivoted_qr}},
+    {"lazuli.schur", prepare, run, .user = &(const method){1, 1, 2, schur_fits, schur}},
+    {"lazuli.hessenberg", prepare, run,
+     .user = &(const method){1, 2, 2, hessenberg_fits, hessenberg}},
+    {"lazuli.tridiagonal_lower", prepare, run,
+     .user = &(const method){1, 4, 4, tridiagonal_fits, tridiagonal_lower}},
+    {"lazuli.tridiagonal_upper", prepare, run,
+     .user = &(const method){1, 4, 4, tridiagonal_fits, tridiagonal_upper}},
+    {"Qr", prepare, run, .user = &(const method){1, 2, 2, reflectors_fit, reflectors}},
     {"ProductOfElementaryHouseholderReflectors", prepare, run,
-     &(const method){2, 1, 1, product_fits, product}},
+     .user = &(const method){2, 1, 1, product_fits, product}},
     {0},
 };

@@ -1,0 +1,34 @@
+/* Your own functions as ops. Programs reach one through stablehlo.custom_call, and lazy tensors
+   through lz_custom. */
+#ifndef LAZULI_CUSTOM_H
+#define LAZULI_CUSTOM_H
+
+#include "lazuli/program.h"
+#include "lazuli/tensor.h"
+
+/* One call. The library owns it until the function returns, and may add members at its end.
+
+   Elements are in host memory whatever the device, dense and row-major. Tuples are flattened, and a
+   token is an empty vector of bools. The results overlap nothing, and are not zeroed. */
+typedef struct lz_custom_call {
+    lz_signature signature;
+    const void *const *arguments;
+    void *const *results;
+    const char *config; /* backend_config as MLIR text, with a string's quotes; or "" */
+} lz_custom_call;
+
+/* Fills the results and returns NULL, or returns a message with which the run then fails as
+   LZ_ERR_CHECK. The message is copied at once. Several threads may be calling the function, and it
+   may itself use the library. */
+typedef const char *lz_custom_function(const lz_custom_call *call, void *context);
+
+/* Gives a function a name, which must be new, for the life of the process. Programs look names up
+   when they are compiled. */
+LZ_API lz_status lz_custom_register(const char *name, lz_custom_function *function, void *context);
+
+/* Records a call whose results have the given types. The function must be pure: it runs only if a
+   result is needed. It has no gradient. After a failure each result is an error tensor. */
+LZ_API lz_status lz_custom(const char *name, int n_arguments, lz_tensor *const *arguments,
+                           int n_results, const lz_array_type *types, lz_tensor **results);
+
+#endif

@@ -1,0 +1,110 @@
+"""Registers Lazuli with JAX. This is the only file that uses JAX's private modules.
+
+Tested with JAX 0.10.2.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import callback, checkify, config, debugging, dtypes, xla_bridge
+from jax._src.interpreters import mlir
+from jax._src.lax import ann, linalg
+
+from lazuli import _callbacks, _lowerings, library_path
+
+# Each platform's name, and the devices that it has.
+PLATFORMS = {"lazuli": "cpu", "lazuli_cuda": "cuda"}
+
+BELOW_THE_CPU = -100
+
+
+def _lower_with(function: Callable[..., Any], context: Any, *operands: Any, **parameters: Any) -> Any:
+    rule = mlir.lower_fun(functools.partial(function, context.avals_out), multiple_results=True)
+    return rule(context, *operands, **parameters)
+
+
+def _checked(results: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    """A callback's results. The messages begin as JAX's own do, since programs look for them."""
+    if len(results) != len(types):
+        raise RuntimeError(
+            f"Mismatched number of outputs from callback. Expected: {len(types)}, Actual: {len(results)}"
+        )
+    arrays = [dtypes.canonicalize_value(np.asarray(result)) for result in results]
+    for i, (array, wanted) in enumerate(zip(arrays, types, strict=True)):
+        for part in ("shape", "dtype"):
+            if getattr(array, part) != getattr(wanted, part):
+                raise RuntimeError(
+                    f"Incorrect output {part} for return value #{i}: "
+                    f"Expected: {getattr(wanted, part)}, Actual: {getattr(array, part)}"
+                )
+    return arrays
+
+
+def _emit_callback(
+    ctx: Any,
+    callback: Callable[..., Any],
+    token: Any,
+    operands: Sequence[Any],
+    operand_avals: Sequence[Any],
+    result_avals: Sequence[Any],
+    *,
+    has_side_effect: bool,
+    **_: Any,
+) -> tuple[Sequence[Any], Any, Any]:
+    """Has the parameters of JAX's emit_python_callback. A token goes first, both in and out."""
+    tokens = [token] if token else []
+
+    def perform(*arrays: Any) -> list[Any]:
+        return [*arrays[: len(tokens)], *_checked(callback(*arrays[len(tokens) :]), result_avals)]
+
+    module = ctx.module_context
+    module.add_host_callback(perform)  # the executable keeps it alive
+    results = mlir.custom_call(
+        _callbacks.TARGET,
+        result_types=[t.type for t in tokens] + [mlir.aval_to_ir_type(module, a) for a in result_avals],
+        operands=[*tokens, *operands],
+        backend_config=_callbacks.configure(perform),
+        has_side_effect=has_side_effect,
+    ).results
+    return list(results)[len(tokens) :], results[0] if tokens else None, perform
+
+
+def _take_over_callbacks() -> None:
+    """Every kind of callback goes through one function of JAX's, which refuses unknown platforms."""
+    original = callback.emit_python_callback
+
+    @functools.wraps(original)
+    def emit(ctx: Any, *arguments: Any, **options: Any) -> Any:
+        is_ours = set(ctx.module_context.platforms) <= PLATFORMS.keys()
+        chosen: Any = _emit_callback if is_ours else original
+        return chosen(ctx, *arguments, **options)
+
+    callback.emit_python_callback = emit
+
+
+def _register(platform: str, is_requested: bool) -> None:
+    if not is_requested:  # JAX starts every platform that it knows, and would warn about this one
+        xla_bridge._nonexperimental_plugins.add(platform)
+    xla_bridge.register_plugin(
+        platform,
+        priority=BELOW_THE_CPU,
+        library_path=str(library_path()),
+        options={"device": PLATFORMS[platform]},
+    )
+    mlir._platforms_with_donation.append(platform)
+    for name, function in _lowerings.RULES.items():
+        primitive = getattr(ann if name == "approx_top_k" else linalg, f"{name}_p")
+        mlir.register_lowering(primitive, functools.partial(_lower_with, function), platform)
+    for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
+        mlir.register_lowering(primitive, mlir._platform_specific_lowerings["cpu"][primitive].rule, platform)
+
+
+def initialize() -> None:
+    """A GPU is touched only if its platform is asked for."""
+    requested = (config.jax_platforms.value or "").split(",")
+    for platform, device in PLATFORMS.items():
+        if device == "cpu" or platform in requested:
+            _register(platform, platform in requested)
+    _take_over_callbacks()
