@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(lazuli VERSION 0.1.0 LANGUAGES C)
+project(lazuli VERSION 0.1.0 LANGUAGES C DESCRIPTION "Lazy tensor library and tensor compiler")
 
 option(LAZULI_WERROR "Treat warnings as errors" OFF)
 option(LAZULI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_INSTALL "Add rules for installing" ${PROJECT_IS_TOP_LEVEL})
 set(LAZULI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -36,19 +38,25 @@ target_compile_definitions(lazuli_objects PRIVATE LZ_VERSION="${PROJECT_VERSION}
 target_link_libraries(lazuli_objects PUBLIC PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(lazuli SHARED)
+add_library(lazuli::lazuli ALIAS lazuli)
 target_link_libraries(lazuli PRIVATE lazuli_objects)
-target_include_directories(lazuli PUBLIC include)
+target_include_directories(lazuli PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # Binding at load keeps symbol look-ups out of the first compilation. The pool's threads run the
 # library's code, so it must outlive dlclose.
 target_link_options(lazuli PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 set_target_properties(lazuli PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-foreach(part cli examples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(cli)
+if(LAZULI_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 if(LAZULI_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+elseif(LAZULI_INSTALL)
+  include(cmake/install.cmake)
 endif()

@@ -31,6 +31,10 @@ def _declared(of: Type) -> ArrayType:
     return ArrayType(dtypes()[of.dtype], tuple(None if n == UNKNOWN else n for n in of.shape[: of.rank]))
 
 
+# For a kind of number, the kinds of NumPy type that cannot hold it.
+_WOULD_LOSE = {"i": "b", "u": "b", "f": "biu", "c": "biufV"}
+
+
 def _argument(value: Any, declared: ArrayType) -> Array:
     """An array keeps its element type, which the library checks. Numbers take the declared one."""
     if isinstance(value, (np.ndarray, np.generic)):
@@ -38,7 +42,7 @@ def _argument(value: Any, declared: ArrayType) -> Array:
     if hasattr(value, "__dlpack__"):
         return Array.of_dlpack(value)
     given = np.asarray(value)
-    if given.dtype.kind not in "biufc" or (given.dtype.kind == "f" and declared.dtype.kind in "biu"):
+    if given.dtype.kind not in "biufc" or declared.dtype.kind in _WOULD_LOSE.get(given.dtype.kind, ""):
         raise TypeError(f"cannot pass a {type(value).__name__} of {given.dtype} as {declared}")
     return Array.of_numpy(np.asarray(value, declared.dtype))
 

@@ -80,6 +80,12 @@ static pjrt_error *check_request(const pjrt_execute_args *args)
     return NULL;
 }
 
+static void free_results(const pjrt_execute_args *args, int count)
+{
+    for (int i = 0; i < count; i++)
+        pjrt_buffer_free(args->results[0][i]);
+}
+
 /* A failure leaves no results, and the arguments as they were. */
 static pjrt_error *gather_operands(launch *l, const pjrt_execute_args *args)
 {
@@ -90,8 +96,7 @@ static pjrt_error *gather_operands(launch *l, const pjrt_execute_args *args)
         results[i] = pjrt_buffer_new(l->executable->device,
                                      l->executable->about->signature.results[i], l->done);
         if (!results[i]) {
-            while (i--)
-                pjrt_buffer_free(results[i]);
+            free_results(args, i);
             return pjrt_out_of_memory();
         }
         l->contents[l->n_arguments + i] = pjrt_contents_keep(results[i]->contents);
@@ -108,12 +113,23 @@ static bool is_kept(const pjrt_execute_options *options, size_t argument)
 }
 
 /* A user's function may need a lock that the caller holds while it waits, as Python's does, and may
-   itself run programs. Neither is safe on the device's thread. */
-static pjrt_manner manner_of(const pjrt_executable *executable)
+   itself run programs. Neither is safe on the device's thread. Its failure is reported at once. */
+static pjrt_error *start(launch *l, pjrt_execute_args *args)
 {
-    if (executable->about->calls_custom)
-        return PJRT_NOW;
-    return executable->is_slow ? PJRT_LATER : PJRT_NOW_IF_IDLE;
+    const pjrt_executable *executable = l->executable;
+    pjrt_manner manner = executable->about->calls_custom ? PJRT_NOW
+                         : executable->is_slow           ? PJRT_LATER
+                                                         : PJRT_NOW_IF_IDLE;
+    pjrt_event *done = pjrt_event_keep(l->done);
+    bool has_run = pjrt_queue_run(&executable->device->queue, &l->task, manner);
+    pjrt_error *error = has_run && manner == PJRT_NOW ? pjrt_event_wait(done) : NULL;
+    if (error)
+        free_results(args, executable->about->signature.n_results);
+    if (args->done && !error)
+        args->done[0] = done;
+    else
+        pjrt_event_drop(done);
+    return error;
 }
 
 pjrt_error *pjrt_LoadedExecutable_Execute(pjrt_execute_args *args)
@@ -138,8 +154,5 @@ pjrt_error *pjrt_LoadedExecutable_Execute(pjrt_execute_args *args)
     for (size_t i = 0; i < args->n_arguments; i++)
         if (executable->donated[i] && !is_kept(args->options, i))
             pjrt_buffer_delete(args->arguments[0][i]);
-    if (args->done)
-        args->done[0] = pjrt_event_keep(l->done);
-    pjrt_queue_run(&executable->device->queue, &l->task, manner_of(executable));
-    return NULL;
+    return start(l, args);
 }

@@ -92,8 +92,8 @@ typedef enum pjrt_manner {
     PJRT_NOW,         /* on the caller's */
 } pjrt_manner;
 
-/* Runs a task after those that were given before it. */
-void pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner);
+/* Runs a task after those that were given before it. Returns whether this thread ran it. */
+bool pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner);
 /* Waits for its tasks, and ends its thread. */
 void pjrt_queue_close(pjrt_queue *queue);
 

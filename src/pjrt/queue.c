@@ -46,13 +46,14 @@ static bool hand_over(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
     return true;
 }
 
-void pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
+bool pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
 {
     pthread_mutex_lock(&queue->lock);
     bool is_handed_over = hand_over(queue, task, manner);
     pthread_mutex_unlock(&queue->lock);
     if (!is_handed_over)
         task->run(task);
+    return !is_handed_over;
 }
 
 void pjrt_queue_close(pjrt_queue *queue)

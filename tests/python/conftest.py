@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,13 +12,19 @@ from arrays import Library
 from tensors import Ops
 
 ROOT = Path(__file__).resolve().parents[2]
-os.environ.setdefault("JAX_PLATFORMS", "cpu")
+BUILD = Path(os.environ.get("LAZULI_BUILD", ROOT / "build")).resolve()
+
+# The Python package comes from the checkout. JAX's default stays XLA, which is an oracle here.
+sys.path.insert(0, str(ROOT / "python"))
+os.environ["PYTHONPATH"] = str(ROOT / "python")
+os.environ["LAZULI_LIBRARY"] = str(BUILD / "liblazuli.so")
+os.environ["JAX_PLATFORMS"] = "cpu,lazuli"
 
 
 @pytest.fixture(scope="session")
 def build():
     """The build folder: LAZULI_BUILD, or build/ in the repository."""
-    return Path(os.environ.get("LAZULI_BUILD", ROOT / "build")).resolve()
+    return BUILD
 
 
 @pytest.fixture(scope="session")

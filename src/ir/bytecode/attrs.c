@@ -309,11 +309,11 @@ static bool is_default_list(lz_attr attr)
     return true;
 }
 
-/* Whether leaving it out would mean the same. */
-static bool is_nothing(lz_attr attr)
+/* Whether leaving it out would mean the same. A custom call's api_version is 1 by default. */
+static bool is_nothing(lz_op op, lz_attr attr)
 {
     switch (lz_attr_kind_of(attr.key)) {
-    case LZ_ATTR_INT: return !attr.integer;
+    case LZ_ATTR_INT: return attr.integer == (op == LZ_OP_CUSTOM_CALL && attr.key == LZ_A_VERSION);
     case LZ_ATTR_INTS: return is_default_list(attr);
     case LZ_ATTR_STRING: return !strcmp(attr.string, "\"\"") || !strcmp(attr.string, "{}");
     case LZ_ATTR_DENSE: return !lz_type_elements(attr.dense->type);
@@ -369,7 +369,7 @@ static void add_fields(const decoding *d, const lz_spelling *fields)
         lz_attr attr = decode_value(given, field);
         if (field->form == LZ_FORM_TEXT && !strcmp(attr.string, "none"))
             return;
-        if (fields->form == LZ_FORM_TEXT || !is_nothing(attr))
+        if (fields->form == LZ_FORM_TEXT || !is_nothing(d->syntax->op, attr))
             add(d, attr);
     }
 }
@@ -383,7 +383,7 @@ static void add_attr(const decoding *d, const lz_syntax_attr *wanted)
         is_needed ? required(d, spelling->name) : lz_named_find(d->given, spelling->name);
     if (is_plain && given) {
         lz_attr attr = decode_value(given, spelling);
-        if (is_needed || !is_nothing(attr))
+        if (is_needed || !is_nothing(d->syntax->op, attr))
             add(d, attr);
     } else if (spelling->form == LZ_FORM_LAYOUT) {
         add_layouts(d);

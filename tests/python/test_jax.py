@@ -1,0 +1,229 @@
+"""Unmodified JAX on the plugin. XLA, which is this process's default, is the oracle."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg as linalg
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import checkify, io_callback
+
+
+@pytest.fixture(autouse=True)
+def device():
+    (ours,) = jax.devices("lazuli")
+    with jax.default_device(ours):
+        yield ours
+
+
+def assert_agrees(function, *arguments, tolerance=1e-5):
+    got = jax.jit(function)(*arguments)
+    with jax.default_device(jax.devices("cpu")[0]):
+        want = jax.jit(function)(*arguments)
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        assert (ours.device.platform, theirs.device.platform) == ("lazuli", "cpu")
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
+
+
+def aligned(count):
+    room = np.zeros(count + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][:count]
+
+
+@jax.jit
+def slow(x, trips=300):
+    return lax.fori_loop(0, trips, lambda _, y: jnp.sin(y) + 1, x)
+
+
+@pytest.mark.parametrize(("platforms", "default"), [(None, "cpu"), ("lazuli,cpu", "lazuli")])
+def test_it_is_the_default_only_when_asked_for(platforms, default):
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    done = subprocess.run(
+        [sys.executable, "-c", "import jax; x = jax.numpy.arange(4).sum(); print(x, x.device.platform)"],
+        env=environment | ({"JAX_PLATFORMS": platforms} if platforms else {}),
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == f"6 {default}\n", done.stderr
+    assert platforms or "lazuli" not in done.stderr
+
+
+def test_a_training_step(rng):
+    def step(w, x):
+        keep = jax.random.bernoulli(jax.random.key(1), 0.8, (5, 3))
+        return jax.value_and_grad(lambda w: jax.nn.log_softmax(jax.nn.gelu(x @ w, False) * keep).sum())(w)
+
+    assert_agrees(step, rng.normal(size=(4, 3)).astype("f"), rng.normal(size=(5, 4)).astype("f"))
+
+
+# Transfers
+
+
+@pytest.mark.parametrize("dtype", [bool, "i1", "u4", "f2", "c8", ml_dtypes.bfloat16, ml_dtypes.int4])
+def test_views_of_numpy_arrays_come_back_whole(dtype):
+    base = (np.arange(24) % 7 - 3).astype(dtype).reshape(2, 3, 4)
+    unaligned = np.frombuffer(b"." + base.tobytes(), dtype, offset=1)
+    for x in (base, base.T, base[:, ::-1, ::2], np.broadcast_to(base[0, 0], (3, 4)), base[:0], unaligned):
+        np.testing.assert_array_equal(np.asarray(jax.device_put(x)), x, strict=True)
+
+
+def test_aligned_memory_is_shared_both_ways_and_other_memory_is_not(device):
+    x = aligned(100)
+    shared, copied = jax.device_put(x, device, may_alias=True), jax.device_put(x[1:], device)
+    assert shared.unsafe_buffer_pointer() == x.ctypes.data == np.asarray(shared).ctypes.data
+    x[:] = 1
+    assert copied.sum() == 0
+
+
+def test_arrays_move_to_and_from_xla(device):
+    there = jax.device_put(jnp.arange(3), jax.devices("cpu")[0])
+    assert (jax.device_put(there, device) + 1).tolist() == [1, 2, 3]
+    x = jnp.arange(3)
+    copy = jax.device_put(x, device, may_alias=False)
+    assert copy.unsafe_buffer_pointer() != x.unsafe_buffer_pointer()
+    x.delete()
+    assert copy.tolist() == [0, 1, 2]
+
+
+def test_memory_statistics_follow_buffers(device):
+    gc.collect()
+    before = device.memory_stats()["bytes_in_use"]
+    x = jnp.ones(1 << 18).block_until_ready()
+    assert (
+        device.memory_stats()["peak_bytes_in_use"]
+        >= device.memory_stats()["bytes_in_use"]
+        >= before + x.nbytes
+    )
+    x.delete()
+    assert device.memory_stats()["bytes_in_use"] < before + (1 << 20)
+
+
+# Donation and order
+
+
+def test_a_donated_buffer_is_reused():
+    x = jnp.arange(1000.0)
+    address = x.unsafe_buffer_pointer()
+    y = jax.jit(lambda x: x + 1, donate_argnums=0)(x)
+    assert x.is_deleted() and y.unsafe_buffer_pointer() == address and y[999] == 1000
+
+
+def test_donation_spares_memory_that_numpy_can_see(device):
+    bump, lent, x = jax.jit(lambda x: x + 1, donate_argnums=0), aligned(8), jnp.zeros(8)
+    seen = np.asarray(x)
+    assert bump(x)[0] == bump(jax.device_put(lent, device, may_alias=True))[0] == 1
+    assert not seen.any() and not lent.any()
+
+
+def test_slow_programs_run_while_the_caller_goes_on():
+    x = jnp.zeros(1 << 14)
+    want = np.asarray(slow(x, 3000))
+    results = [(y, y.is_ready()) for y in (slow(x, 3000) for _ in range(5))]
+    assert not all(was_ready for _, was_ready in results)
+    np.testing.assert_array_equal(results[-1][0], want)
+
+
+def test_queued_runs_see_each_other_in_order_from_several_threads(device):
+    step = jax.jit(lambda x, n: (slow(x), n + 1), donate_argnums=(0, 1))
+    counts = []
+
+    def work():
+        x, n = jax.device_put((np.zeros(4096, "f"), 0), device)
+        for _ in range(40):
+            doubled = n * 2  # reads what the next line donates
+            x, n = step(x, n)
+        counts.append((int(n), int(doubled)))
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert counts == [(40, 78)] * 3
+
+
+# Errors
+
+
+def test_errors_are_exceptions():
+    with pytest.raises(jax.errors.JaxRuntimeError, match='UNIMPLEMENTED.*no function named "absent"'):
+        jax.ffi.ffi_call("absent", jax.ShapeDtypeStruct((), "f"))(1.0)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
+        jnp.ones((1 << 30, 1 << 28)).block_until_ready()
+
+
+# Callbacks
+
+
+def test_callbacks_run_in_order_inside_loops(capsys):
+    seen = []
+
+    def body(total, x):
+        jax.debug.print("x = {}", x, ordered=True)
+        io_callback(seen.append, None, total, ordered=True)
+        return total + jax.pure_callback(lambda a: np.square(a), x, x), None
+
+    assert jax.jit(lambda xs: lax.scan(body, 0, xs)[0])(jnp.arange(1, 4)) == 14
+    assert capsys.readouterr().out == "x = 1\nx = 2\nx = 3\n"
+    assert seen == [0, 1, 5]
+
+
+def test_a_callback_lasts_as_long_as_its_executable_and_may_run_programs(device):
+    def nested(a):
+        return slow(jax.device_put(np.asarray(a), device), 0) + 1j
+
+    x = jnp.ones(3)
+    compiled = jax.jit(lambda x: jax.pure_callback(nested, x.astype("c8"), x)).lower(x).compile()
+    jax.clear_caches()
+    gc.collect()
+    assert compiled(x).tolist() == [1 + 1j] * 3
+
+
+@pytest.mark.parametrize(
+    ("callback", "message"),
+    [(lambda _: 1 / 0, "ZeroDivisionError"), (lambda _: np.ones(2, "f"), "Incorrect output shape")],
+)
+def test_a_failing_callback_raises(callback, message):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        jax.jit(lambda x: jax.pure_callback(callback, x, x))(1.0).block_until_ready()
+
+
+def test_checkify():
+    error, _ = jax.jit(checkify.checkify(jnp.log, checkify.nan_checks))(-1.0)
+    assert "nan generated" in error.get()
+
+
+# What JAX leaves to the platform. Both sides use LAPACK, so they choose the same signs.
+
+FACTORISATIONS = {
+    "eig": lambda a: lax.linalg.eig(a),
+    "eig_left": lambda a: lax.linalg.eig(a, compute_right_eigenvectors=False),
+    "eigh": lambda a: [abs(part) for part in jnp.linalg.eigh(a, "U", symmetrize_input=False)],
+    "hessenberg": lambda a: linalg.hessenberg(a, calc_q=True),
+    "lu": lambda a: lax.linalg.lu(a[:, :3]),
+    "pivoted_qr": lambda a: linalg.qr(a[:, :3], pivoting=True),
+    "qr": lambda a: jnp.linalg.qr(a[..., :3]),
+    "schur": lambda a: lax.linalg.schur(a),
+    "svd": lambda a: (jnp.linalg.svd(a[:, :3]), jnp.linalg.svdvals(a)),
+    "tridiagonal": lambda a: (lax.linalg.tridiagonal(a), lax.linalg.tridiagonal(a, lower=False)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.parametrize("name", FACTORISATIONS)
+def test_factorisations(name, dtype, rng):
+    with jax.enable_x64():
+        a = rng.normal(size=(2, 4, 4)) + (1j * rng.normal(size=(2, 4, 4)) if dtype == "c16" else 0)
+        assert_agrees(FACTORISATIONS[name], a, tolerance=1e-9)
+
+
+def test_approximate_top_k_is_exact(rng):
+    x = rng.normal(size=(20, 3)).astype("f")
+    assert_agrees(lambda x: (lax.approx_max_k(x, 2), lax.approx_min_k(x, 4, reduction_dimension=0)), x)
