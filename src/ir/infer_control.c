@@ -131,6 +131,57 @@ void lz_infer_call(lz_verifier *v)
         lz_yield_at(v, i, callee->results[i]->type);
 }
 
+static lz_ints take_checked_list(const lz_verifier *v, const char *name, lz_ints *lists)
+{
+    REQUIRE(v, lists->n && lists->at[0] >= 0 && lists->at[0] < lists->n, "%s has too few items",
+            name);
+    return lz_take_list(lists);
+}
+
+static void check_layouts(const lz_verifier *v, const char *name, lz_ints layouts, lz_type values)
+{
+    for (int i = 0; i < values.rank; i++) {
+        lz_type type = values.members[i];
+        lz_ints layout = take_checked_list(v, name, &layouts);
+        REQUIRE_TYPE(v, !lz_type_has_members(type), "%s cannot have a layout", TYPE(type));
+        lz_check_length(v, "a layout", layout, type.kind == LZ_TYPE_TENSOR ? type.rank : 0);
+        lz_check_axes(v, "a layout", layout, layout.n, 0);
+    }
+    REQUIRE(v, !layouts.n, "%s must have only %d items", name, values.rank);
+}
+
+static lz_type follow_path(const lz_verifier *v, lz_type whole, lz_ints path)
+{
+    lz_type part = whole;
+    for (int i = 0; i < path.n; i++) {
+        REQUIRE(v, part.kind == LZ_TYPE_TUPLE && path.at[i] >= 0 && path.at[i] < part.rank,
+                "an alias names element %s of %s, which has none", LIST(path), TYPE(whole));
+        part = part.members[path.at[i]];
+    }
+    return part;
+}
+
+/* Layouts and aliases both see several results as one tuple. */
+static void check_buffers(const lz_verifier *v)
+{
+    lz_type operands = lz_type_of_values(v, LZ_TYPE_TUPLE, v->node->n_in, v->node->in);
+    lz_type all = {.kind = LZ_TYPE_TUPLE, .rank = v->n_declared, .members = v->declared};
+    lz_type results = v->n_declared == 1 ? *v->declared : all;
+    if (INTS_ATTR(v, OPERAND_LAYOUTS).n || INTS_ATTR(v, RESULT_LAYOUTS).n) {
+        check_layouts(v, "operand_layouts", INTS_ATTR(v, OPERAND_LAYOUTS), operands);
+        check_layouts(v, "result_layouts", INTS_ATTR(v, RESULT_LAYOUTS),
+                      results.kind == LZ_TYPE_TUPLE ? results : all);
+    }
+    for (lz_ints aliases = INTS_ATTR(v, ALIASES); aliases.n;) {
+        lz_type result = follow_path(v, results, take_checked_list(v, "an alias", &aliases));
+        lz_type operand = operands;
+        for (int step = 0; step < 2; step++)
+            operand = follow_path(v, operand, take_checked_list(v, "an alias", &aliases));
+        REQUIRE(v, lz_type_compatible(result, operand),
+                "a result %s cannot be an alias of an operand %s", TYPE(result), TYPE(operand));
+    }
+}
+
 void lz_infer_custom_call(lz_verifier *v)
 {
     enum { TYPED_FFI = 4 };
@@ -140,6 +191,7 @@ void lz_infer_custom_call(lz_verifier *v)
             !config || (*config->string == '{') == (INT_ATTR(v, VERSION) == TYPED_FFI) ||
                 !strcmp(config->string, "\"\""),
             "backend_config must be a dictionary if api_version is 4, and otherwise a string");
+    check_buffers(v);
     lz_yield_declared(v);
 }
 

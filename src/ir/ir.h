@@ -113,6 +113,14 @@ static inline int lz_ints_find(lz_ints list, int64_t value)
     return -1;
 }
 
+/* From a list of lists, each of which follows its length, takes the first. */
+static inline lz_ints lz_take_list(lz_ints *lists)
+{
+    lz_ints first = {(int)lists->at[0], lists->at + 1};
+    *lists = (lz_ints){lists->n - 1 - first.n, first.at + first.n};
+    return first;
+}
+
 /* A constant's elements, row-major, stored as in an array. A splat stores one. */
 typedef struct lz_dense {
     lz_type type;

@@ -148,6 +148,47 @@ static lz_ints parse_list(lz_parser *p, const lz_spelling *spelling)
     return items_since(p, first);
 }
 
+/* Lists of lists */
+
+static void parse_order(lz_parser *p)
+{
+    lz_scanner start = p->s;
+    const lz_dense *order = lz_parse_dense(p);
+    if (order->type.rank != 1 || order->type.dims[0] > LZ_MAX_RANK || order->type.dtype != LZ_I64)
+        lz_scan_error(&start, "a layout must have an index for each axis, but is %s",
+                      TYPE(order->type));
+    add_item(p, order->type.dims[0]);
+    for (int i = 0; i < order->type.dims[0]; i++)
+        add_item(p, lz_dense_integer(order, i));
+}
+
+static void parse_alias(lz_parser *p, const lz_spelling *spelling)
+{
+    lz_scanner *s = &p->s;
+    lz_expect_token(s, spelling->prefix);
+    for (int i = 0; spelling->words[i]; i++) {
+        lz_expect(s, i ? ',' : '<');
+        lz_expect_token(s, spelling->words[i]);
+        lz_expect(s, '=');
+        int length = p->op->integers.n;
+        add_item(p, 0);
+        if (i == 1)
+            add_item(p, lz_scan_integer(s));
+        else
+            lz_parse_ints(p);
+        p->op->integers.at[length] = p->op->integers.n - length - 1;
+    }
+    lz_expect(s, '>');
+}
+
+static lz_ints parse_lists(lz_parser *p, const lz_spelling *spelling)
+{
+    int first = p->op->integers.n;
+    for (int i = 0; lz_has_item(&p->s, "[]", i); i++)
+        spelling->form == LZ_FORM_ORDERS ? parse_order(p) : parse_alias(p, spelling);
+    return items_since(p, first);
+}
+
 /* A convolution's layouts */
 
 static const lz_attr_key layout_keys[] = {LZ_A_INPUT_LAYOUT, LZ_A_KERNEL_LAYOUT,
@@ -275,6 +316,8 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_MIXED:
         attr.ints = *s->at == '[' ? lz_parse_mixed(p, "[]") : parse_list(p, spelling);
         break;
+    case LZ_FORM_ORDERS:
+    case LZ_FORM_ALIASES: attr.ints = parse_lists(p, spelling); break;
     case LZ_FORM_GROUPS: attr.ints = parse_groups(p); break;
     case LZ_FORM_FLAGS: attr.integer = parse_flags(s, spelling); break;
     case LZ_FORM_LAYOUT: parse_layouts(p); return;

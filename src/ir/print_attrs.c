@@ -190,6 +190,29 @@ static void print_groups(lz_text *out, lz_ints lengths)
     lz_text_put(out, "]");
 }
 
+static void print_lists(lz_text *out, const lz_spelling *spelling, lz_ints lists)
+{
+    lz_text_put(out, "[");
+    for (const char *separator = ""; lists.n; separator = ", ") {
+        lz_text_put(out, separator);
+        if (spelling->form == LZ_FORM_ORDERS) {
+            lz_ints order = lz_take_list(&lists);
+            lz_text_put(out, "dense<");
+            if (order.n)
+                lz_print_ints(out, order);
+            lz_text_format(out, "> : tensor<%dxindex>", order.n);
+            continue;
+        }
+        lz_text_format(out, "%s<%s = ", spelling->prefix, spelling->words[0]);
+        lz_print_ints(out, lz_take_list(&lists));
+        lz_text_format(out, ", %s = %" PRId64 ", %s = ", spelling->words[1],
+                       *lz_take_list(&lists).at, spelling->words[2]);
+        lz_print_ints(out, lz_take_list(&lists));
+        lz_text_put(out, ">");
+    }
+    lz_text_put(out, "]");
+}
+
 static void print_flags(lz_text *out, const char *const *words, int64_t flags)
 {
     for (int i = 0; words[i]; i++)
@@ -231,6 +254,9 @@ bool lz_has_spelling(const lz_node *node, const lz_spelling *spelling)
     for (const lz_spelling *field = spelling->fields; field && field->name; field++)
         if (lz_has_spelling(node, field))
             return true;
+    if (spelling->form == LZ_FORM_ORDERS) /* there must be both or neither */
+        return lz_attr_ints(node, LZ_A_OPERAND_LAYOUTS).n ||
+               lz_attr_ints(node, LZ_A_RESULT_LAYOUTS).n;
     const lz_attr *attr = spelling->fields ? NULL : lz_attr_find(node, spelling->key);
     return attr && (lz_attr_kind_of(attr->key) != LZ_ATTR_INTS || attr->ints.n) &&
            ((spelling->form != LZ_FORM_UNIT && spelling->form != LZ_FORM_FLAGS) || attr->integer);
@@ -289,12 +315,15 @@ void lz_print_attr(lz_printing *op, const lz_spelling *spelling, bool is_short)
     case LZ_FORM_DENSE: lz_print_dense(out, attr->dense); break;
     case LZ_FORM_SCALAR: print_scalar(out, attr->dense); break;
     case LZ_FORM_TYPED:
-        (attr->dense->type.kind == LZ_TYPE_SCALAR ? print_scalar : lz_print_dense)(out, attr->dense);
+        (attr->dense->type.kind == LZ_TYPE_SCALAR ? print_scalar : lz_print_dense)(out,
+                                                                                   attr->dense);
         break;
     /* The ops that have these three are always printed in their custom form. */
     case LZ_FORM_MIXED: lz_print_mixed(op, attr->ints, "[]"); break;
     case LZ_FORM_GROUPS: print_groups(out, attr->ints); break;
     case LZ_FORM_FLAGS: print_flags(out, spelling->words, attr->integer); break;
+    case LZ_FORM_ORDERS:
+    case LZ_FORM_ALIASES: print_lists(out, spelling, attr->ints); break;
     case LZ_FORM_LAYOUT: print_layouts(op, is_short); break;
     case LZ_FORM_FIELDS:
         lz_text_put(out, is_short ? "" : spelling->prefix);

@@ -100,6 +100,11 @@ const lz_spelling lz_spellings[] = {
     {"backend_config", IS(CONFIG, TEXT)},
     {"mhlo.backend_config", IS(MHLO_CONFIG, TEXT)},
     {"error_message", IS(MESSAGE, STRING)},
+    {"operand_layouts", IS(OPERAND_LAYOUTS, ORDERS)},
+    {"result_layouts", IS(RESULT_LAYOUTS, ORDERS)},
+    {"output_operand_aliases", IS(ALIASES, ALIASES),
+     WORDS("#stablehlo.output_operand_alias",
+           "output_tuple_indices", "operand_index", "operand_tuple_indices")},
 
     {"known_expanding_dimensions", IS(EXPANDING, INTS)},
     {"known_nonexpanding_dimensions", IS(NONEXPANDING, INTS)},

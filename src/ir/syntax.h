@@ -18,30 +18,32 @@
 
 /* Each is shown as it is in a dictionary, and then in its short form if that differs. */
 typedef enum lz_form {
-    LZ_FORM_I64,    /* 1 : i64                                   1            */
-    LZ_FORM_I32,    /* 1 : i32                                   1            */
-    LZ_FORM_U64,    /* 1 : ui64, kept as its bits                1            */
-    LZ_FORM_BOOL,   /* true                                                   */
-    LZ_FORM_UNIT,   /* a name without a value                                 */
-    LZ_FORM_F32,    /* 0.5 : f32                                 0.5          */
-    LZ_FORM_F64,    /* 0.5 : f64                                 0.5          */
-    LZ_FORM_INTS,   /* array<i64: 1, 2>                          [1, 2]       */
-    LZ_FORM_BOOLS,  /* array<i1: true>                           [true]       */
-    LZ_FORM_PAIRS,  /* dense<[[0, 1]]> : tensor<1x2xi64>         [[0, 1]]     */
-    LZ_FORM_ENUM,   /* #stablehlo<precision HIGH>                HIGH         */
-    LZ_FORM_ENUMS,  /* [#stablehlo<precision HIGH>]              [HIGH]       */
-    LZ_FORM_STRING, /* "text"                                                 */
-    LZ_FORM_SYMBOL, /* @name                                                  */
-    LZ_FORM_TARGET, /* "name"                                    @name        */
-    LZ_FORM_DENSE,  /* dense<1.0> : tensor<f32>                               */
-    LZ_FORM_SCALAR, /* 1.0 : f32, kept as a tensor of rank 0                  */
-    LZ_FORM_FIELDS, /* #stablehlo.dot<a = [1], b = 2>            <a = [1], b = 2> */
-    LZ_FORM_LAYOUT, /* #stablehlo.conv<[b, f]x[o, i]->[b, f]>    [b, f]x[o, i]->[b, f] */
-    LZ_FORM_TEXT,   /* anything, kept as it is written                        */
-    LZ_FORM_TYPED,  /* 1 : index, kept as a scalar; or as a dense one         */
-    LZ_FORM_MIXED,  /* array<i64: 1, -9223372036854775808>       [1, %n]      */
-    LZ_FORM_GROUPS, /* [[0, 1], [2]], kept as their lengths                   */
-    LZ_FORM_FLAGS,  /* #arith.overflow<nsw, nuw>                 <nsw, nuw>   */
+    LZ_FORM_I64,     /* 1 : i64                                   1            */
+    LZ_FORM_I32,     /* 1 : i32                                   1            */
+    LZ_FORM_U64,     /* 1 : ui64, kept as its bits                1            */
+    LZ_FORM_BOOL,    /* true                                                   */
+    LZ_FORM_UNIT,    /* a name without a value                                 */
+    LZ_FORM_F32,     /* 0.5 : f32                                 0.5          */
+    LZ_FORM_F64,     /* 0.5 : f64                                 0.5          */
+    LZ_FORM_INTS,    /* array<i64: 1, 2>                          [1, 2]       */
+    LZ_FORM_BOOLS,   /* array<i1: true>                           [true]       */
+    LZ_FORM_PAIRS,   /* dense<[[0, 1]]> : tensor<1x2xi64>         [[0, 1]]     */
+    LZ_FORM_ENUM,    /* #stablehlo<precision HIGH>                HIGH         */
+    LZ_FORM_ENUMS,   /* [#stablehlo<precision HIGH>]              [HIGH]       */
+    LZ_FORM_STRING,  /* "text"                                                 */
+    LZ_FORM_SYMBOL,  /* @name                                                  */
+    LZ_FORM_TARGET,  /* "name"                                    @name        */
+    LZ_FORM_DENSE,   /* dense<1.0> : tensor<f32>                               */
+    LZ_FORM_SCALAR,  /* 1.0 : f32, kept as a tensor of rank 0                  */
+    LZ_FORM_FIELDS,  /* #stablehlo.dot<a = [1], b = 2>            <a = [1], b = 2> */
+    LZ_FORM_LAYOUT,  /* #stablehlo.conv<[b, f]x[o, i]->[b, f]>    [b, f]x[o, i]->[b, f] */
+    LZ_FORM_TEXT,    /* anything, kept as it is written                        */
+    LZ_FORM_TYPED,   /* 1 : index, kept as a scalar; or as a dense one         */
+    LZ_FORM_MIXED,   /* array<i64: 1, -9223372036854775808>       [1, %n]      */
+    LZ_FORM_GROUPS,  /* [[0, 1], [2]], kept as their lengths                   */
+    LZ_FORM_FLAGS,   /* #arith.overflow<nsw, nuw>                 <nsw, nuw>   */
+    LZ_FORM_ORDERS,  /* [dense<[1, 0]> : tensor<2xindex>] */
+    LZ_FORM_ALIASES, /* [#stablehlo.output_operand_alias<...>] */
 } lz_form;
 
 typedef struct lz_spelling {

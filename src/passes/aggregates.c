@@ -188,8 +188,6 @@ bool lz_take_apart(lz_builder *b, const lz_node *node, lz_value **results)
     case LZ_OP_WHILE:
     case LZ_OP_CASE:
     case LZ_OP_OPTIMIZATION_BARRIER: return give_on_leaves(b, node, results);
-    case LZ_OP_CUSTOM_CALL:
-        return lz_rule_custom_call(b, node, results) || lz_call_on_buffers(b, node, results);
     default: return lz_split_complex(b, node, results);
     }
 }

@@ -28,8 +28,11 @@ bool lz_holds_parts(const lz_node *node);
 /* The rule for a node that has aggregates. What it declines goes to the op's ordinary rule, which
    may build ops on aggregates in turn. */
 lz_rule lz_take_apart;
-/* Its cases for complex numbers in ops without regions, and for custom calls. */
-lz_rule lz_split_complex, lz_split_complex_function, lz_call_on_buffers;
+/* Its cases for complex numbers in ops without regions. */
+lz_rule lz_split_complex, lz_split_complex_function;
+/* Leaves a custom call with only real tensors, whose elements are in the order that its layouts
+ * ask. */
+lz_rule lz_call_on_buffers;
 
 /* Part 0 is the real one. A real value's imaginary part is zero. */
 lz_value *lz_build_part(lz_builder *b, lz_value *z, int part);

@@ -119,8 +119,56 @@ const lz_type *lz_function_end(lz_builder *b, int n, lz_value *const *results)
     return types.at;
 }
 
+/* The axes of a buffer from the outermost in, by the next of the layouts if there are any. Those
+   list the innermost first, and not an axis of parts. */
+static lz_ints memory_order(lz_builder *b, lz_ints *layouts, int rank)
+{
+    lz_ints layout = layouts->n ? lz_take_list(layouts) : (lz_ints){0};
+    int64_t *order = lz_new_ints(b, rank);
+    for (int i = 0; i < rank; i++)
+        order[i] = i < layout.n ? layout.at[layout.n - 1 - i] : i;
+    return (lz_ints){rank, order};
+}
+
+/* Both keep the shape, as the callee expects, and move the elements. */
+
+static lz_value *laid_out(lz_builder *b, lz_value *x, lz_ints *layouts)
+{
+    lz_value *moved = lz_build_transpose(b, x, memory_order(b, layouts, x->type.rank));
+    return lz_build_reshape(b, moved, lz_shape_of(x->type));
+}
+
+static lz_value *read_back(lz_builder *b, lz_value *x, lz_ints *layouts)
+{
+    lz_ints order = memory_order(b, layouts, x->type.rank);
+    int64_t *strides = lz_new_ints(b, order.n);
+    uint64_t stride = 1;
+    for (int i = order.n - 1; i >= 0; stride *= (uint64_t)x->type.dims[order.at[i--]])
+        strides[order.at[i]] = (int64_t)stride;
+    return lz_build_view(b, x, lz_shape_of(x->type), (lz_ints){order.n, strides}, 0);
+}
+
+/* The same call, with what it said of layouts and aliases left out. */
+static lz_value **call_again(lz_builder *b, const lz_node *node, value_list in, type_list types,
+                             const int64_t *paired)
+{
+    lz_attr *attrs = LZ_NEW(&b->module->arena, lz_attr, node->n_attrs + 1);
+    int n = 0;
+    for (const lz_attr *attr = node->attrs; attr < node->attrs + node->n_attrs; attr++)
+        if (attr->key != LZ_A_OPERAND_LAYOUTS && attr->key != LZ_A_RESULT_LAYOUTS &&
+            attr->key != LZ_A_ALIASES)
+            attrs[n++] = *attr;
+    attrs[n++] = (lz_attr){LZ_A_COMPLEX_BUFFERS, .ints = {types.n, paired}};
+    return lz_build_all(b, (lz_recipe){LZ_OP_CUSTOM_CALL, in.n, n, 0, types.n - in.n, in.at, attrs,
+                                       NULL, types.at + in.n});
+}
+
 bool lz_call_on_buffers(lz_builder *b, const lz_node *node, lz_value **results)
 {
+    lz_ints operand_layouts = lz_attr_ints(node, LZ_A_OPERAND_LAYOUTS);
+    lz_ints result_layouts = lz_attr_ints(node, LZ_A_RESULT_LAYOUTS);
+    if (!operand_layouts.n && !result_layouts.n && !lz_has_aggregates(node))
+        return false;
     type_list types = {0};
     value_list in = store_all(b, &types, node->n_in, node->in);
     for (int i = 0; i < node->n_out; i++)
@@ -134,15 +182,11 @@ bool lz_call_on_buffers(lz_builder *b, const lz_node *node, lz_value **results)
             lz_ints_join(b, lz_shape_of(*type), (lz_ints){(int)paired[i], (int64_t[]){2}});
         *type = lz_tensor_type(lz_dtype_real(type->dtype), shape.n, shape.at);
         if (i < in.n)
-            in.at[i] = lz_build_reshape(b, in.at[i], shape);
+            in.at[i] = laid_out(b, lz_build_reshape(b, in.at[i], shape), &operand_layouts);
     }
-    lz_attr *attrs = LZ_NEW(&b->module->arena, lz_attr, node->n_attrs + 1);
-    int n = 0;
-    for (int i = 0; i < node->n_attrs; i++)
-        attrs[n++] = node->attrs[i];
-    attrs[n++] = (lz_attr){LZ_A_COMPLEX_BUFFERS, .ints = {types.n, paired}};
-    lz_value **buffers = lz_build_all(b, (lz_recipe){LZ_OP_CUSTOM_CALL, in.n, n, 0, types.n - in.n,
-                                                     in.at, attrs, NULL, types.at + in.n});
+    lz_value **buffers = call_again(b, node, in, types, paired);
+    for (int i = 0; i < types.n - in.n; i++)
+        buffers[i] = read_back(b, buffers[i], &result_layouts);
     for (int i = 0; i < node->n_out; i++)
         results[i] = load(b, node->out[i].type, &buffers);
     return true;

@@ -152,7 +152,8 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
     int64_t places = lz_size_along(x, x_free) * lz_size_along(y, y_free),
             depth = lz_size_along(x, x_summed);
 
-    if ((*results = contract_parts(b, node, depth)) ||
+    bool of_matrices = lz_size_along(x, x_free) > 1 && lz_size_along(y, y_free) > 1;
+    if ((of_matrices && (*results = contract_parts(b, node, depth))) ||
         (*results = multiply_as_floats(b, node, depth)))
         return true;
     lz_dtype dtype = working_dtype(node);

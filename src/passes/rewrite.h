@@ -26,6 +26,9 @@ typedef bool lz_rule(lz_builder *b, const lz_node *node, lz_value **results);
 #include "passes/rules.def"
 #undef LZ_RULE
 
+/* For the custom calls that JAX makes on a CPU. */
+lz_rule lz_replace_lapack_call;
+
 /* For rules */
 
 static inline const lz_traits *lz_traits_of(const lz_builder *b)

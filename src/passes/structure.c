@@ -1,5 +1,5 @@
 /* Ops that compute nothing themselves: branches, barriers, sizes and assertions. */
-#include "passes/rewrite.h"
+#include "passes/aggregates.h"
 #include "routines/targets.h"
 
 bool lz_rule_if(lz_builder *b, const lz_node *node, lz_value **results)
@@ -51,10 +51,18 @@ bool lz_rule_expect_almost_eq_const(lz_builder *b, const lz_node *node, lz_value
                   lz_attr_find(node, LZ_A_TOLERANCE));
 }
 
+/* Where a value is kept changes nothing in it. */
+static bool only_places(const lz_node *node, const char *target)
+{
+    return node->n_in == 1 && node->n_out == 1 &&
+           lz_type_equal(node->in[0]->type, node->out->type) &&
+           (!strcmp(target, "Sharding") || !strcmp(target, "LayoutConstraint") ||
+            !strcmp(target, "annotate_device_placement"));
+}
+
 /* The limits are those of StableHLO's reference interpreter. */
 bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    (void)results;
     const char *target = lz_attr_find(node, LZ_A_CALLEE)->string;
     if (node->n_in == 2 && node->n_out == 0) {
         lz_value *got = node->in[0], *want = node->in[1];
@@ -66,8 +74,12 @@ bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
             return expect(b, LZ_OP_EXPECT_ALMOST_EQ, got, want,
                           &(lz_attr){LZ_A_TOLERANCE, .real = 0.001});
     }
+    if (only_places(node, target))
+        return lz_give(results, node->in[0]);
     if (lz_target_find(target))
-        return false;
+        return lz_call_on_buffers(b, node, results);
+    if (lz_replace_lapack_call(b, node, results))
+        return true;
     lz_throw_at(
         b->module, node->at, LZ_ERR_UNSUPPORTED,
         "stablehlo.custom_call: there is no function named \"%s\" with %d operands and %d results",

@@ -21,6 +21,7 @@ enum {
     FFT_TYPE = 7,
     FLOAT = 8,
     INTEGER = 9,
+    ALIAS = 10,
     PRECISION = 11,
     RNG_ALGORITHM = 12,
     RNG_DISTRIBUTION = 13,
@@ -202,6 +203,29 @@ static lz_ints decode_enums(const lz_encoded *attr, const lz_spelling *spelling)
     return (lz_ints){count, items};
 }
 
+/* A custom call's layouts or aliases, as lists for lz_take_list. */
+static lz_ints decode_lists(const lz_encoded *attr, lz_form form)
+{
+    lz_bytes in = lz_open_array(attr);
+    lz_arena *arena = &in.reader->scratch;
+    LZ_LIST(int64_t) items = {0};
+    for (int count = lz_take_count(&in); count--;) {
+        if (form == LZ_FORM_ORDERS) {
+            lz_ints order = decode_ints(lz_take_attr(&in));
+            for (int i = -1; i < order.n; i++)
+                LZ_PUSH(arena, items, i < 0 ? order.n : order.at[i]);
+            continue;
+        }
+        lz_bytes alias = open_as(lz_take_attr(&in), ALIAS, "an alias of an operand");
+        for (int field = 0; field < 3; field++) {
+            int length = field == 1 ? 1 : lz_take_count(&alias);
+            for (int i = -1; i < length; i++)
+                LZ_PUSH(arena, items, i < 0 ? length : lz_take_signed(&alias));
+        }
+    }
+    return (lz_ints){items.n, items.at};
+}
+
 /* Attributes that the IR keeps as text */
 
 static void print_attr(lz_text *out, lz_encoded *attr, int depth);
@@ -286,7 +310,10 @@ static lz_attr decode_value(lz_encoded *given, const lz_spelling *spelling)
         attr.integer = spelling->words ? decode_enum(given, spelling) : lz_decode_integer(given);
         break;
     case LZ_ATTR_INTS:
-        attr.ints = spelling->words ? decode_enums(given, spelling) : decode_ints(given);
+        if (spelling->form == LZ_FORM_ORDERS || spelling->form == LZ_FORM_ALIASES)
+            attr.ints = decode_lists(given, spelling->form);
+        else
+            attr.ints = spelling->words ? decode_enums(given, spelling) : decode_ints(given);
         break;
     case LZ_ATTR_FLOAT: attr.real = decode_float(given); break;
     case LZ_ATTR_STRING:

@@ -1,0 +1,159 @@
+/* A program that JAX exports for a CPU calls LAPACK by such names as lapack_sgetrf_ffi. Each
+   becomes an op of ours, or a target of routines/lapack. Their layouts say nothing about values,
+   and where LAPACK would report a failure, ours have results of NaN, which is what JAX makes of
+   one. */
+#include <stdlib.h>
+
+#include "passes/formula.h"
+#include "passes/rewrite.h"
+#include "routines/lapack/lapack.h"
+
+/* LAPACK's options are letters, which are written as numbers. */
+static int option(const lz_node *node, const char *key)
+{
+    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
+    const char *entry = config ? strstr(config->string, key) : NULL;
+    return entry ? (int)strtol(entry + strlen(key), NULL, 10) : 0;
+}
+
+static lz_value **call(lz_builder *b, const char *target, int n_in, lz_value *const *in, int n,
+                       const lz_type *types)
+{
+    return lz_build_all(b, (lz_recipe){.op = LZ_OP_CUSTOM_CALL,
+                                       .n_in = n_in,
+                                       .in = in,
+                                       LZ_ATTRS({LZ_A_CALLEE, .string = target}),
+                                       .n_types = n,
+                                       .types = types});
+}
+
+/* A target whose results are the node's n, from `first` on. */
+static void forward(lz_builder *b, const lz_node *node, lz_value **results, const char *target,
+                    int first, int n)
+{
+    const lz_type *types = lz_recipe_like(b, node, node->in).types;
+    lz_value **values = call(b, target, node->n_in, node->in, n, types + first);
+    for (int i = 0; i < n; i++)
+        results[first + i] = values[i];
+}
+
+/* Each of these gives the results that are not simply zero. */
+
+static void potrf(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    lz_attr lower = {LZ_A_LOWER, .integer = option(node, "uplo =") == 'L'};
+    results[0] =
+        lz_build(b, (lz_recipe){.op = LZ_OP_CHOLESKY, LZ_IN(node->in[0]), LZ_ATTRS(lower)});
+}
+
+static void trsm(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    int letter = option(node, "trans_x =");
+    lz_transpose_a transpose = letter == 'T'   ? LZ_SOLVE_TRANSPOSED
+                               : letter == 'C' ? LZ_SOLVE_ADJOINT
+                                               : LZ_SOLVE_AS_IS;
+    results[0] = lz_build(
+        b, (lz_recipe){.op = LZ_OP_TRIANGULAR_SOLVE,
+                       LZ_IN(node->in[0], node->in[1]),
+                       LZ_ATTRS({LZ_A_LEFT_SIDE, .integer = option(node, "side =") == 'L'},
+                                {LZ_A_LOWER, .integer = option(node, "uplo =") == 'L'},
+                                {LZ_A_UNIT_DIAGONAL, .integer = option(node, "diag =") == 'U'},
+                                {LZ_A_TRANSPOSE_A, .integer = transpose})});
+}
+
+static void getrf(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "lazuli.lu", 0, 2);
+    results[1] = LZ_FORMULA(b, "pivot: pivot + 1", results[1]);
+}
+
+static void geqrf(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "Qr", 0, 2);
+}
+
+static void orgqr(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "ProductOfElementaryHouseholderReflectors", 0, 1);
+}
+
+static void gesdd(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, LZ_TARGET_SVD, 1, option(node, "mode =") == 'N' ? 1 : 3);
+}
+
+static void syevd(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    lz_value *a = node->in[0];
+    if (option(node, "uplo =") == 'U' && a->type.rank >= 2)
+        a = lz_build_unary(b, LZ_OP_CONJ, lz_build_flipped(b, a));
+    int n = option(node, "mode =") == 'N' ? 1 : 2;
+    lz_value **values =
+        call(b, "lazuli.eigh", 1, &a, n, (lz_type[]){node->out[1].type, node->out[0].type});
+    for (int i = 0; i < n; i++)
+        results[1 - i] = values[i];
+}
+
+/* The results end with the left vectors, the right ones and the status. Before them are the
+   eigenvalues, whole or in two parts. */
+static void geev(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    int right = node->n_out - 2, left = right - 1;
+    int n = option(node, "compute_left =") == 'V'    ? 3
+            : option(node, "compute_right =") == 'V' ? 2
+                                                     : 1;
+    lz_type vectors = node->out[right].type;
+    lz_value **values =
+        call(b, "lazuli.eig", 1, node->in, n,
+             (lz_type[]){lz_with_dtype(node->out->type, vectors.dtype), vectors, vectors});
+    for (int i = 0; i < left; i++)
+        results[i] =
+            left == 1 ? values[0] : lz_build_unary(b, i ? LZ_OP_IMAG : LZ_OP_REAL, values[0]);
+    for (int i = 1; i < n; i++)
+        results[right + 1 - i] = values[i];
+}
+
+static const struct routine {
+    const char *name;
+    int n_in, n_out;
+    void (*build)(lz_builder *b, const lz_node *node, lz_value **results);
+} routines[] = {
+    {"potrf_ffi", 1, 2, potrf}, {"trsm_ffi", 2, 1, trsm},   {"getrf_ffi", 1, 3, getrf},
+    {"geqrf_ffi", 1, 2, geqrf}, {"orgqr_ffi", 2, 1, orgqr}, {"ungqr_ffi", 2, 1, orgqr},
+    {"gesdd_ffi", 1, 5, gesdd}, {"syevd_ffi", 1, 3, syevd}, {"heevd_ffi", 1, 3, syevd},
+    {"geev_ffi", 1, 4, geev},   {"geev_ffi", 1, 5, geev},
+};
+
+static const struct routine *routine_of(const lz_node *node)
+{
+    static const char prefix[] = "lapack_"; /* which a letter for the type follows */
+    const char *name = lz_attr_find(node, LZ_A_CALLEE)->string;
+    if (strncmp(name, prefix, strlen(prefix)) != 0 || strlen(name) < sizeof prefix)
+        return NULL;
+    for (int i = 0; i < node->n_in + node->n_out; i++)
+        if ((i < node->n_in ? node->in[i] : &node->out[i - node->n_in])->type.kind !=
+            LZ_TYPE_TENSOR)
+            return NULL;
+    for (const struct routine *r = routines; r < routines + LZ_COUNT_OF(routines); r++)
+        if (!strcmp(name + sizeof prefix, r->name) && node->n_in == r->n_in &&
+            node->n_out == r->n_out)
+            return r;
+    return NULL;
+}
+
+bool lz_replace_lapack_call(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    const struct routine *routine = routine_of(node);
+    if (!routine)
+        return false;
+    for (int i = 0; i < node->n_out; i++)
+        results[i] = lz_build_int(b, node->out[i].type, 0);
+    routine->build(b, node, results);
+    for (int i = 0; i < node->n_out; i++)
+        if (!lz_type_equal(results[i]->type, node->out[i].type))
+            lz_throw_at(
+                b->module, node->at, LZ_ERR_SHAPE, "%s: result %d is %s, but is declared as %s",
+                lz_attr_find(node, LZ_A_CALLEE)->string, i, lz_type_describe(results[i]->type).text,
+                lz_type_describe(node->out[i].type).text);
+    return true;
+}
