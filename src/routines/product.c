@@ -14,7 +14,7 @@
 enum {
     PACKED_BYTES = 256 << 10, /* of b: half of a small second-level cache */
     STREAM_BYTES = 64 << 10,  /* of c, which stays in cache while b streams past */
-    DEPTH_BLOCK = 256,
+    DEPTH_BLOCK = 512,        /* of f32; f64 has half as many */
     DOT_DEPTH_BLOCK = 4096,
     STRIP_ROWS = 48, /* rows of a that are packed, and of c that are finished, together */
     /* The most rows for which b is not packed. */
@@ -110,7 +110,7 @@ static bool has_enough_tasks(const plan *plan)
 {
     int64_t tasks = count_tasks(plan), threads = plan->threads;
     bool balanced = tasks % threads == 0 || tasks >= 4 * threads;
-    bool small = plan->rows.size <= 512 &&
+    bool small = plan->rows.size <= 1024 &&
                  (plan->columns.size <= (plan->packs_a ? 256 : 128) || plan->method == IN_PLACE);
     return tasks >= 8 * threads || (balanced && small);
 }
@@ -133,7 +133,7 @@ static int64_t count_streams(int64_t rows)
 
 static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64_t columns)
 {
-    int64_t depth_limit = DEPTH_BLOCK, column_limit = LZ_MAX_OFFSETS;
+    int64_t depth_limit = DEPTH_BLOCK * 4 / micro->size, column_limit = LZ_MAX_OFFSETS;
     bool is_large =
         columns > 4 * micro->panel && plan->slices.length > PACKED_BYTES / micro->size / columns;
     if (plan->method == PACKED) {
