@@ -32,9 +32,9 @@ static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
 static lz_region *optimize(compilation *c)
 {
     const lz_compile_request *request = c->request;
-    lz_region *body =
-        lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments,
-                  &c->compiled->backend->traits, &c->result_types);
+    lz_region *body = lz_expand(&c->module, &c->per_kernel, request->module, request->entry,
+                                request->arguments, &c->compiled->backend->traits,
+                                request->stall ? request->stall : &(lz_stall){0}, &c->result_types);
     lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body));
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
         lz_module_add(&c->module, request->entry->name, body);

@@ -30,6 +30,7 @@ typedef struct lz_compile_request {
        device, and what it compiles cannot be run. */
     lz_text *text;
     lz_listing listing;
+    struct lz_stall *stall; /* if set, it says after a failure whether running a part would help */
 } lz_compile_request;
 
 /* Immutable and counted; any number of threads may run it at once. */

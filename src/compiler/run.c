@@ -116,7 +116,9 @@ static lz_status run_assertion(run *r, const lz_step *step)
     lz_status status =
         lz_expect(a->expectation, a->dtype, a->count, r->addresses[step->operands.at[0]],
                   r->addresses[step->operands.at[1]]);
-    return status == LZ_OK ? LZ_OK : lz_fail(status, "%s: %s", a->place, lz_last_error());
+    return status == LZ_OK ? LZ_OK
+                           : lz_fail(status, "%s%s%s", a->place, a->expectation.message ? "" : ": ",
+                                     lz_last_error());
 }
 
 static lz_status run_call(run *r, const lz_step *step)

@@ -275,3 +275,10 @@ void lz_parse_module(lz_module *module, const char *file, const char *text, size
     lz_arena_free(&p.scratch);
     lz_throw_if(status);
 }
+
+const lz_function *lz_first_listed(const lz_module *module, lz_arena *arena, const char *list)
+{
+    lz_scanner s = {list, list, 0, (lz_module *)module};
+    bool has_one = lz_accept(&s, '[') && (*s.at == '@' || *s.at == '"');
+    return has_one ? lz_module_find(module, lz_scan_string(&s, arena)) : NULL;
+}

@@ -106,3 +106,15 @@ int64_t lz_counted_trips(const lz_node *node)
                   is_modest_integer(node->in[i], &first) && is_modest_integer(compare->in[1], &end);
     return counts && step > 0 && first < end ? (end - first + step - 1) / step : 0;
 }
+
+const lz_region *lz_branch_taken(const lz_node *node, int64_t selector)
+{
+    int last = node->n_regions - 1;
+    switch (node->op) {
+    case LZ_OP_IF:
+    case LZ_OP_SCF_IF: return node->regions[!selector];
+    case LZ_OP_SCF_INDEX_SWITCH:
+        return node->regions[1 + lz_ints_find(lz_attr_ints(node, LZ_A_CASES), selector)];
+    default: return node->regions[selector < 0 || selector > last ? last : selector];
+    }
+}

@@ -30,6 +30,9 @@ uint64_t lz_dense_bits(const lz_dense *dense, int64_t i);
    arguments, that op. Otherwise LZ_OP_COUNT. */
 lz_op lz_combiner_of(const lz_region *region);
 
+/* The region that runs, of an op with LZ_BRANCHES, if its operand has that value. */
+const lz_region *lz_branch_taken(const lz_node *node, int64_t selector);
+
 /* How many trips a while makes, if it counts from a constant up to a constant; otherwise 0. */
 int64_t lz_counted_trips(const lz_node *node);
 

@@ -96,7 +96,9 @@ static void print_body(lz_printer *p, const lz_region *region)
     p->depth++;
     LZ_EACH_NODE (node, region) {
         p->owner = node;
-        print_node(p, node);
+        if (node->op != LZ_OP_SCF_IN_PARALLEL ||
+            node->regions[0]->first) /* as MLIR leaves it out */
+            print_node(p, node);
     }
     p->owner = owner;
     if (terminator != LZ_OP_COUNT)

@@ -99,6 +99,8 @@ const lz_spelling lz_spellings[] = {
     {"has_side_effect", IS(HAS_SIDE_EFFECT, BOOL)},
     {"backend_config", IS(CONFIG, TEXT)},
     {"mhlo.backend_config", IS(MHLO_CONFIG, TEXT)},
+    {"called_computations", IS(COMPUTATIONS, TEXT)},
+    {"indices_of_shape_operands", IS(SHAPE_OPERANDS, DENSE)},
     {"error_message", IS(MESSAGE, STRING)},
     {"operand_layouts", IS(OPERAND_LAYOUTS, ORDERS)},
     {"result_layouts", IS(RESULT_LAYOUTS, ORDERS)},

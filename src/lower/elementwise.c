@@ -70,6 +70,7 @@ static const row rows[LZ_OP_COUNT] = {
     [LZ_OP_CONVERT] = OWN_CODE,
     [LZ_OP_COPY] = OWN_CODE,
     [LZ_OP_COUNT_LEADING_ZEROS] = OWN_CODE,
+    [LZ_OP_FMA] = OWN_CODE,
     [LZ_OP_IS_FINITE] = OWN_CODE,
     [LZ_OP_LOGISTIC] = OWN_CODE,
     [LZ_OP_NEGATE] = OWN_CODE,
@@ -256,6 +257,7 @@ lz_expr *lz_elementwise(lz_kernel_builder *k, const lz_node *node, lz_expr *cons
     switch (node->op) {
     case LZ_OP_COPY: return in[0];
     case LZ_OP_SELECT: return lz_k3(k, LZ_K_SELECT, in[0], in[1], in[2]);
+    case LZ_OP_FMA: return lz_narrowed(k, to, lz_k3(k, LZ_K_FMA, in[0], in[1], in[2]));
     case LZ_OP_COMPARE: return compare(k, node, in[0], in[1]);
     case LZ_OP_CONVERT: return lz_element_as(k, from, to, in[0]);
     case LZ_OP_BITCAST_CONVERT: return bitcast(k, from, to, in[0]);

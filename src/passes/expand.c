@@ -1,21 +1,12 @@
 /* Copies a function through the rewriter, inlining what it calls. */
-#include <inttypes.h>
+#include "passes/expand.h"
 
 #include "base/integers.h"
 #include "passes/aggregates.h"
-#include "passes/passes.h"
 
-typedef struct expander {
-    lz_rewriter rewriter;
-    const lz_module *from;
-    /* By the old value's id. No function is inlined within itself, so one copy of each is enough.
-     */
-    lz_value **copies;
-} expander;
-
-static const lz_function *callee_of(const lz_module *module, const lz_node *node)
+const lz_function *lz_callee_of(const lz_module *module, const lz_node *node)
 {
-    if (node->op != LZ_OP_CALL && node->op != LZ_OP_COMPOSITE)
+    if (!lz_op_has(node->op, LZ_CALLS))
         return NULL;
     const char *name = lz_attr_find(node, LZ_A_CALLEE)->string;
     const lz_function *callee = lz_module_find(module, name);
@@ -51,7 +42,8 @@ static extent survey(surveyor *s, const lz_region *region, int depth)
 {
     extent total = {region, 0, 0};
     LZ_EACH_NODE (node, region) {
-        const lz_function *callee = callee_of(s->module, node);
+        const lz_function *callee = lz_callee_of(s->module, node);
+        callee = callee ? callee : lz_called_computation(s->module, s->arena, node);
         total.nodes++;
         for (int i = 0; i < node->n_regions + (callee != NULL); i++) {
             extent inner = {0};
@@ -87,131 +79,129 @@ static extent survey_function(surveyor *s, const lz_region *body, int depth)
 
 /* Copying */
 
-static lz_value **copies_of(expander *e, int n, lz_value *const *values)
+static lz_translation *const translations[LZ_OP_COUNT] = {
+#define LZ_TRANSLATE(op, translation) [LZ_OP_##op] = translation,
+#include "passes/translations.def"
+#undef LZ_TRANSLATE
+};
+
+static lz_translation *translation_of(lz_op op)
 {
-    lz_value **copies = lz_new_values(&e->rewriter.builder, n);
+    if (op >= LZ_OP_ADDF && op <= LZ_OP_MATH_TRUNC)
+        return lz_translate_arith;
+    return translations[op];
+}
+
+void lz_mismatch(lz_builder *b, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    lz_vthrow_at(b->module, b->at, LZ_ERR_SHAPE, b->subject, format, arguments);
+}
+
+static lz_value **copies_of(lz_builder *b, int n, lz_value *const *values)
+{
+    lz_value **copies = lz_arena_take(&b->module->arena, n, sizeof *copies);
     for (int i = 0; i < n; i++)
-        copies[i] = e->copies[values[i]->id];
+        copies[i] = lz_expander_of(b)->copies[values[i]->id];
     return copies;
 }
 
-static lz_value **expand_node(expander *e, const lz_node *node);
-
-/* Adds a region's nodes to the one being built, and returns its results. */
-static lz_value **expand_in_place(expander *e, const lz_region *region, lz_value *const *arguments)
+static lz_value **build_again(lz_builder *b, const lz_node *node, lz_value **in)
 {
-    lz_builder *b = &e->rewriter.builder;
-    lz_location outer = b->at;
-    for (int i = 0; i < region->n_args; i++)
-        e->copies[region->args[i].id] = arguments[i];
-    LZ_EACH_NODE (node, region) {
-        b->at = node->at;
-        lz_value **results = expand_node(e, node);
-        for (int i = 0; i < node->n_out; i++)
-            e->copies[node->out[i].id] = results[i];
-    }
-    b->at = outer;
-    return copies_of(e, region->n_results, region->results);
-}
-
-static lz_region *expand_region(expander *e, const lz_region *region)
-{
-    lz_builder *b = &e->rewriter.builder;
-    lz_type *declared = LZ_NEW(&b->module->arena, lz_type, region->n_args);
-    for (int i = 0; i < region->n_args; i++)
-        declared[i] = region->args[i].type;
-    lz_region *outer = lz_region_begin(b, region->n_args, declared);
-    return lz_region_end(b, outer, region->n_results,
-                         expand_in_place(e, region, lz_arguments_of(b)));
-}
-
-/* State that the body passes on untouched, or that is empty, is not carried: the loop sees the
-   initial value. */
-static lz_value **expand_while(expander *e, const lz_node *node, lz_value **in)
-{
-    lz_builder *b = &e->rewriter.builder;
-    const lz_region *body = node->regions[1];
-    int *carried = LZ_NEW(&b->module->arena, int, node->n_in), n = 0;
-    lz_type *types = LZ_NEW(&b->module->arena, lz_type, node->n_in);
-    lz_value **state = lz_new_values(b, node->n_in);
-    for (int i = 0; i < node->n_in; i++)
-        if (body->results[i] != &body->args[i] && (lz_is_aggregate(in[i]) || lz_count_of(in[i]))) {
-            types[n] = in[i]->type;
-            state[n] = in[i];
-            carried[n++] = i;
-        }
-
-    lz_region *regions[2];
-    for (int r = 0; r < 2; r++) {
-        lz_region *outer = lz_region_begin(b, n, types);
-        for (int i = 0; i < n; i++)
-            in[carried[i]] = &b->region->args[i];
-        lz_value **results = expand_in_place(e, node->regions[r], in);
-        for (int i = 0; r == 1 && i < n; i++)
-            results[i] = results[carried[i]];
-        regions[r] = lz_region_end(b, outer, r == 1 ? n : 1, results);
-    }
-    lz_value **final = lz_build_all(
-        b,
-        (lz_recipe){.op = LZ_OP_WHILE, .n_in = n, .in = state, .n_regions = 2, .regions = regions});
-    for (int i = 0; i < n; i++)
-        in[carried[i]] = final[i];
-    return in;
-}
-
-/* The branch that a constant selects, or NULL. */
-static const lz_region *known_branch(const lz_node *node, lz_value *const *in)
-{
-    const lz_dense *selector =
-        node->op == LZ_OP_IF || node->op == LZ_OP_CASE ? lz_dense_of(in[0]) : NULL;
-    if (!selector)
-        return NULL;
-    int64_t index =
-        node->op == LZ_OP_IF ? !lz_dense_bits(selector, 0) : lz_dense_integer(selector, 0);
-    return node->regions[index < 0 || index >= node->n_regions ? node->n_regions - 1 : index];
-}
-
-static lz_value **expand_node(expander *e, const lz_node *node)
-{
-    lz_builder *b = &e->rewriter.builder;
-    lz_value **in = copies_of(e, node->n_in, node->in);
-    const lz_function *callee = callee_of(e->from, node);
-    const lz_region *inlined = callee ? callee->body : known_branch(node, in);
-    if (inlined)
-        return expand_in_place(e, inlined, in);
-    if (node->op == LZ_OP_WHILE)
-        return expand_while(e, node, in);
+    const lz_function *callee = lz_callee_of(lz_expander_of(b)->from, node);
+    if (callee)
+        return lz_expand_in_place(b, callee->body, in);
     if (node->op == LZ_OP_ASYNC_START) /* the work is done at once, and its future is a tuple */
         return lz_build_all(b, (lz_recipe){.op = LZ_OP_TUPLE,
                                            .n_in = node->regions[0]->n_results,
-                                           .in = expand_in_place(e, node->regions[0], in)});
+                                           .in = lz_expand_in_place(b, node->regions[0], in)});
     if (node->op == LZ_OP_ASYNC_DONE)
         return lz_build_members(b, in[0]);
 
     lz_region **regions = LZ_NEW(&b->module->arena, lz_region *, node->n_regions);
     for (int i = 0; i < node->n_regions; i++)
-        regions[i] = expand_region(e, node->regions[i]);
+        regions[i] = lz_expand_region(b, node->regions[i]);
     lz_recipe recipe = lz_recipe_like(b, node, in);
     recipe.regions = regions;
     return lz_build_all(b, recipe);
 }
 
+static void check_declared(lz_builder *b, const lz_node *node, lz_value *const *results)
+{
+    for (int i = 0; i < node->n_out; i++)
+        if (node->out[i].type.kind == LZ_TYPE_TENSOR &&
+            !lz_type_compatible(results[i]->type, node->out[i].type))
+            lz_mismatch(b, "result %d is %s, but is declared as %s", i, LZ_SHAPE_TEXT(results[i]),
+                        LZ_SHAPE_TEXT(&node->out[i]));
+}
+
+/* Whatever fails while an op is decomposed fails in that op's name. */
+static lz_value **expand_node(lz_builder *b, const lz_node *node)
+{
+    lz_stall *stall = lz_expander_of(b)->stall;
+    bool steers = lz_op_has(node->op, LZ_LOOPS | LZ_BRANCHES);
+    lz_translation *translate = translation_of(node->op);
+    lz_value **in = copies_of(b, node->n_in, node->in);
+    b->at = node->at;
+    b->subject = lz_op_name(node->op);
+    stall->uncertain += steers;
+    lz_value **results = translate ? translate(b, node, in) : NULL;
+    if (results)
+        check_declared(b, node, results);
+    else
+        results = build_again(b, node, in);
+    stall->uncertain -= steers;
+    return results;
+}
+
+lz_value **lz_expand_in_place(lz_builder *b, const lz_region *region, lz_value *const *arguments)
+{
+    lz_expander *e = lz_expander_of(b);
+    lz_location at = b->at;
+    const char *subject = b->subject;
+    for (int i = 0; i < region->n_args; i++)
+        e->copies[region->args[i].id] = arguments[i];
+    LZ_EACH_NODE (node, region) {
+        lz_value **results = expand_node(b, node);
+        for (int i = 0; i < node->n_out; i++)
+            e->copies[node->out[i].id] = results[i];
+        e->stall->node += region == e->function;
+    }
+    b->at = at;
+    b->subject = subject;
+    return copies_of(b, region->n_results, region->results);
+}
+
+lz_region *lz_expand_region(lz_builder *b, const lz_region *region)
+{
+    lz_type *declared = LZ_NEW(&b->module->arena, lz_type, region->n_args);
+    for (int i = 0; i < region->n_args; i++)
+        declared[i] = region->args[i].type;
+    lz_region *outer = lz_region_begin(b, region->n_args, declared);
+    return lz_region_end(b, outer, region->n_results,
+                         lz_expand_in_place(b, region, lz_arguments_of(b)));
+}
+
 lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
                      const lz_function *function, const lz_type *arguments, const lz_traits *traits,
-                     const lz_type **result_types)
+                     lz_stall *stall, const lz_type **result_types)
 {
     to->file = from->file;
     to->source = from->source;
     to->source_size = from->source_size;
-    survey(&(surveyor){from, &to->arena, {0}}, function->body, 0);
-    expander e = {lz_rewriter_for(to, scratch), from,
-                  lz_arena_take(&to->arena, from->n_values, sizeof(lz_value *))};
-    e.rewriter.traits = *traits;
-    e.rewriter.builder.at = function->at;
-    lz_builder *b = &e.rewriter.builder;
+    to->origins = from->origins;
     const lz_region *body = function->body;
-    lz_value **results = expand_in_place(&e, body, lz_function_begin(b, body, arguments));
+    survey(&(surveyor){from, &to->arena, {0}}, body, 0);
+    lz_expander e = {lz_rewriter_for(to, scratch), from,
+                     lz_arena_take(&to->arena, from->n_values, sizeof(lz_value *)), body,
+                     .stall = stall};
+    e.rewriter.traits = *traits;
+    lz_builder *b = &e.rewriter.builder;
+    b->at = function->at;
+    lz_value **values = lz_function_begin(b, body, arguments);
     lz_region *expanded = b->region;
-    *result_types = lz_function_end(b, body->n_results, results);
+    e.new_function = expanded;
+    *result_types = lz_function_end(b, body->n_results, lz_expand_in_place(b, body, values));
     return expanded;
 }

@@ -5,6 +5,27 @@
 #include "ir/ir.h"
 #include "lower/traits.h"
 
+/* The most elements that an operand may have if it decides a shape. */
+enum { LZ_MOST_KNOWN = 2 * LZ_MAX_RANK };
+
+/* How far an expansion got. It begins zeroed, but for `wanted`. */
+typedef struct lz_stall {
+    int node;         /* the position, in the function's body, of the op that it was within */
+    bool needs_value; /* a shape depends on a value that only a run can give */
+    /* If not NULL: for each argument, whether that value would be known if it and the others that
+       are marked were constants. */
+    bool *wanted;
+    /* How many loops and branches it was within. Shapes that do not fit there may be in code that
+       never runs, or may differ from one branch or trip to another. */
+    int uncertain;
+} lz_stall;
+
+/* Whether the program may be sound although its compilation ended with that status. */
+static inline bool lz_has_stalled(const lz_stall *stall, lz_status status)
+{
+    return stall->needs_value || (stall->uncertain && status == LZ_ERR_SHAPE);
+}
+
 /* Rebuilds the function, for static argument types, as a region of the empty module `to`. In that
    one sweep calls are inlined, shapes refined, composite ops decomposed, and nodes simplified and
    shared. The new module borrows the old one's constants and source. `scratch` is for folding.
@@ -12,7 +33,7 @@
    types are given too. */
 lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
                      const lz_function *function, const lz_type *arguments, const lz_traits *traits,
-                     const lz_type **result_types);
+                     lz_stall *stall, const lz_type **result_types);
 
 /* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
 const int *lz_prune(lz_module *module, lz_region *body);

@@ -127,9 +127,9 @@ static void describe_ordering(const lz_planner *p, const lz_node *node, lz_step 
 static const char *place_of(const lz_planner *p, const lz_node *node, const char *subject)
 {
     lz_text place = {.arena = p->options.lasting};
-    if (p->module->file && node->at.line)
-        lz_text_format(&place, "%s:%d:%d: error: ", p->module->file, node->at.line,
-                       node->at.column);
+    lz_origin origin = lz_origin_of(p->module, node->at);
+    if (origin.file)
+        lz_text_format(&place, "%s:%d:%d: error: ", origin.file, origin.line, origin.column);
     lz_text_put(&place, subject);
     return place.at;
 }
@@ -173,7 +173,10 @@ static void describe_assertion(const lz_planner *p, const lz_node *node, lz_step
                               .max_ulp = lz_attr_int(node, LZ_A_MAX_ULP)};
     assertion->dtype = node->in[0]->type.dtype;
     assertion->count = lz_count_of(node->in[0]);
-    assertion->place = place_of(p, node, lz_op_name(node->op));
+    const lz_attr *message = lz_attr_find(node, LZ_A_MESSAGE);
+    assertion->place = place_of(p, node, message ? "" : lz_op_name(node->op));
+    if (message)
+        e->message = LZ_COPY(p->options.lasting, message->string, strlen(message->string) + 1);
     step->kind = LZ_STEP_EXPECT;
     step->assertion = assertion;
 }
@@ -186,6 +189,7 @@ void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step
     case LZ_OP_ARGSORT:
     case LZ_OP_ARGSORT_BY: describe_ordering(p, node, step); break;
     case LZ_OP_CUSTOM_CALL: describe_call(p, node, step); break;
+    case LZ_OP_REQUIRE:
     case LZ_OP_EXPECT_EQ:
     case LZ_OP_EXPECT_ALMOST_EQ:
     case LZ_OP_EXPECT_CLOSE: describe_assertion(p, node, step); break;

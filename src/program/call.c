@@ -44,13 +44,11 @@ static void check_operands(const call *c)
 {
     const char *name = c->callee.name;
     lz_require_operand_count(name, "argument", c->n_arguments, c->about->n_arguments);
-    lz_require_operand_count(name, "result", c->n_results, c->about->n_results);
+    lz_require_results(name, c->n_results, c->given_results, c->about->n_results);
     for (int i = 0; i < c->n_arguments; i++)
         lz_require_operand_type(name, "argument", i,
                                 lz_type_of_argument(name, c->given_arguments, i),
                                 c->about->arguments[i]);
-    if (c->n_results > 0 && !c->given_results)
-        lz_throw(LZ_ERR_ARGUMENT, "the place for the results of @%s is NULL", name);
     for (int i = 0; i < c->n_results; i++) {
         if (!c->given_results[i])
             continue;

@@ -29,6 +29,32 @@ static lz_signature signature_of(lz_arena *arena, const lz_region *body)
                           lz_types_export(arena, results.n, results.at)};
 }
 
+lz_program *lz_program_new(void)
+{
+    lz_program *program = lz_heap_alloc(sizeof *program);
+    if (program)
+        *program = (lz_program){.cache = LZ_CACHE(CACHED_PROGRAMS, CACHED_BYTES),
+                                .segments.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .references = 1};
+    return program;
+}
+
+lz_program *lz_program_keep(lz_program *program)
+{
+    atomic_fetch_add_explicit(&program->references, 1, memory_order_relaxed);
+    return program;
+}
+
+void lz_program_list_entries(lz_program *program)
+{
+    lz_arena *arena = &program->module.arena;
+    program->entries.n = 0;
+    for (const lz_function *f = program->module.functions; f; f = f->next)
+        if (f->body)
+            LZ_PUSH(arena, program->entries,
+                    (lz_entry){program, f, .signature = signature_of(arena, f->body)});
+}
+
 typedef struct {
     lz_program *program;
     const char *name, *text;
@@ -45,9 +71,7 @@ static void parse(void *context)
         lz_read_bytecode(&program->module, name, from->text, from->size);
     else
         lz_parse_module(&program->module, name, from->text, from->size);
-    for (const lz_function *f = program->module.functions; f; f = f->next)
-        if (f->body)
-            LZ_PUSH(arena, program->entries, (lz_entry){program, f, signature_of(arena, f->body)});
+    lz_program_list_entries(program);
 }
 
 lz_status lz_program_parse(const char *name, const char *text, size_t size, lz_program **program)
@@ -55,10 +79,9 @@ lz_status lz_program_parse(const char *name, const char *text, size_t size, lz_p
     LZ_PASS(lz_check_given(__func__, "the place for the program", program));
     *program = NULL;
     LZ_PASS(lz_check_given(__func__, "the text", text));
-    lz_program *made = lz_heap_alloc(sizeof *made);
+    lz_program *made = lz_program_new();
     if (!made)
         return LZ_ERR_MEMORY;
-    made->cache = (lz_cache)LZ_CACHE(CACHED_PROGRAMS, CACHED_BYTES);
     lz_status status = lz_try(parse, &(source){made, name ? name : "<text>", text, size});
     if (status == LZ_OK)
         *program = made;
@@ -82,9 +105,10 @@ lz_status lz_program_load(const char *path, lz_program **program)
 
 void lz_program_free(lz_program *program)
 {
-    if (!program)
+    if (!program || atomic_fetch_sub_explicit(&program->references, 1, memory_order_acq_rel) > 1)
         return;
     lz_cache_clear(&program->cache);
+    lz_arena_free(&program->segments.arena);
     lz_arena_free(&program->module.arena);
     lz_heap_free(program);
 }

@@ -4,18 +4,27 @@
 
 #include "compiler/cache.h"
 #include "lazuli/program.h"
+#include "program/segments.h"
 
 struct lz_entry {
     lz_program *program;
     const lz_function *function;
     lz_signature signature;
+    atomic_bool
+        needs_stages; /* a call has shown so, and later ones do not try to compile it whole */
 };
 
 struct lz_program {
     lz_module module; /* its arena holds the entries too */
     LZ_LIST(lz_entry) entries;
     lz_cache cache;
+    lz_segments segments;
+    atomic_int references; /* lz_program_free drops one */
 };
+
+/* An empty one, or NULL if there is no memory. */
+lz_program *lz_program_new(void);
+lz_program *lz_program_keep(lz_program *program);
 
 /* All that a call needs. */
 typedef struct lz_callee {
@@ -29,14 +38,28 @@ lz_status lz_call(lz_callee callee, int n_arguments, lz_array *const *arguments,
 
 /* The tensor that stands for a scalar or a token; any other type itself. */
 lz_type lz_type_as_passed(lz_type type);
+/* For an entry whose compilation stalls. The arguments fit it. None of them is donated. */
+lz_status lz_call_in_stages(const lz_entry *entry, const lz_call_options *options,
+                            lz_array *const *arguments, int n_results, lz_array **results);
 
 /* The rest throw. */
+
+/* Once its module is complete. */
+void lz_program_list_entries(lz_program *program);
+
+/* Without its entry. */
+lz_compile_request lz_request_with(const lz_module *module, const lz_call_options *options,
+                                   const lz_type *arguments, lz_stall *stall);
+/* All that decides what a request compiles to, within one program. */
+lz_ints lz_key_of_request(lz_arena *arena, const lz_compile_request *request, const void *code,
+                          int n_arguments);
 
 /* Types as the API gives them, in the arena. */
 const lz_array_type *lz_types_export(lz_arena *arena, int count, const lz_type *types);
 
 /* role is "argument" or "result". */
 void lz_require_operand_count(const char *name, const char *role, int given, int needed);
+void lz_require_results(const char *name, int count, lz_array *const *results, int needed);
 void lz_require_operand_type(const char *name, const char *role, int index, lz_type given,
                              lz_type needed);
 /* Fails if the list or that array is NULL. */

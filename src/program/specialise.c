@@ -8,6 +8,10 @@ struct lz_executable {
     lz_arena arena;
     lz_callee callee;
     lz_executable_info info;
+    /* If nothing could be compiled ahead: the entry, whose program is kept, and how to call it. */
+    const lz_entry *staged;
+    lz_call_options options;
+    const lz_type *arguments;
 };
 
 /* What one of the functions below was given, and what it has made so far. */
@@ -19,7 +23,9 @@ typedef struct {
     lz_array *const *arrays;
     lz_arena *arena;
     lz_call_options options;
-    lz_compiled *compiled;
+    lz_stall stall;
+    const lz_type *arguments;
+    lz_compiled *compiled; /* NULL if the entry must be called in stages */
     lz_executable *executable;
     lz_stage stage;
     char *text;
@@ -65,25 +71,34 @@ static lz_compile_request make_request(job *j)
         lz_require_operand_type(function->name, "argument", i, types[i],
                                 function->body->args[i].type);
     }
-    return (lz_compile_request){.module = &j->entry->program->module,
-                                .entry = function,
-                                .arguments = types,
-                                .donated = j->options.donated,
-                                .device = j->options.device,
-                                .portable = j->options.portable,
-                                .unfused = j->options.unfused,
-                                .no_cache = j->options.no_cache};
+    lz_compile_request request =
+        lz_request_with(&j->entry->program->module, &j->options, types, &j->stall);
+    request.entry = function;
+    return request;
 }
 
-/* All that decides what a request compiles to, within one program. */
-static lz_ints key_of(lz_arena *arena, const lz_compile_request *request)
+lz_compile_request lz_request_with(const lz_module *module, const lz_call_options *options,
+                                   const lz_type *arguments, lz_stall *stall)
 {
-    int count = request->entry->body->n_args, n = 0;
+    return (lz_compile_request){.module = module,
+                                .arguments = arguments,
+                                .donated = options->donated,
+                                .device = options->device,
+                                .portable = options->portable,
+                                .unfused = options->unfused,
+                                .no_cache = options->no_cache,
+                                .stall = stall};
+}
+
+lz_ints lz_key_of_request(lz_arena *arena, const lz_compile_request *request, const void *code,
+                          int n_arguments)
+{
+    int count = n_arguments, n = 0;
     size_t words = 3;
     for (int i = 0; i < count; i++)
         words += 1 + (size_t)request->arguments[i].rank;
     int64_t *key = lz_arena_take(arena, words, sizeof *key);
-    key[n++] = (intptr_t)request->entry;
+    key[n++] = (intptr_t)code;
     key[n++] = (int64_t)request->device.index << 8 | request->device.kind;
     key[n++] = (int64_t)lz_threads() << 2 | request->portable << 1 | request->unfused;
     for (int i = 0; i < count; i++) {
@@ -100,10 +115,16 @@ static void specialise(void *context)
     job *j = context;
     lz_compile_request request = make_request(j);
     lz_cache *cache = j->options.no_cache ? NULL : &j->entry->program->cache;
-    lz_ints key = key_of(j->arena, &request);
+    lz_ints key = lz_key_of_request(j->arena, &request, request.entry, request.entry->body->n_args);
+    j->arguments = request.arguments;
     if (cache && (j->compiled = lz_cache_find(cache, key.at, key.n * sizeof *key.at)))
         return;
-    lz_throw_if(lz_compile(&request, &j->compiled));
+    if (j->arrays && atomic_load_explicit(&j->entry->needs_stages, memory_order_relaxed))
+        return;
+    lz_status status = lz_compile(&request, &j->compiled);
+    if (lz_has_stalled(&j->stall, status))
+        return;
+    lz_throw_if(status);
     if (cache)
         lz_cache_add(cache, key.at, key.n * sizeof *key.at, j->compiled);
 }
@@ -132,18 +153,42 @@ lz_status lz_entry_call(const lz_entry *entry, const lz_call_options *options, i
     static lz_array *const missing[1]; /* NULL would stand for the declared types */
     job j = {entry, options, n_arguments, .arrays = arguments ? arguments : missing};
     lz_status status = perform(__func__, specialise, &j);
-    if (status == LZ_OK) {
+    if (status == LZ_OK && j.compiled) {
         lz_callee callee = {entry->function->name, j.compiled, j.options.donated};
         status = lz_call(callee, n_arguments, arguments, n_results, results);
+    } else if (status == LZ_OK) {
+        status = lz_call_in_stages(entry, &j.options, arguments, n_results, results);
+        if (status == LZ_OK) /* after a failure, the stall may have been only bad arguments' */
+            atomic_store_explicit(&((lz_entry *)entry)->needs_stages, true, memory_order_relaxed);
     }
     drop_compiled(j.compiled);
     return status;
+}
+
+static void make_staged(job *j)
+{
+    lz_executable *made = j->executable;
+    int count = j->entry->signature.n_arguments;
+    lz_type *arguments = LZ_NEW(&made->arena, lz_type, count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = lz_type_copy(&made->arena, j->arguments[i]);
+    made->arguments = arguments;
+    made->options = j->options;
+    made->options.donated = NULL;
+    made->info.signature = j->entry->signature;
+    made->info.signature.arguments = lz_types_export(&made->arena, count, arguments);
+    made->staged = j->entry;
+    lz_program_keep(j->entry->program);
 }
 
 static void make_executable(void *context)
 {
     job *j = context;
     specialise(j);
+    if (!j->compiled) {
+        make_staged(j);
+        return;
+    }
     const lz_compiled_info *about = lz_compiled_about(j->compiled);
     const char *name = j->entry->function->name;
     const bool *donated = j->options.donated;
@@ -178,11 +223,26 @@ lz_status lz_entry_compile(const lz_entry *entry, const lz_call_options *options
     return status;
 }
 
+static void check_staged_arguments(void *context)
+{
+    const job *j = context;
+    const char *name = j->entry->function->name;
+    lz_require_operand_count(name, "argument", j->n_arguments, j->entry->signature.n_arguments);
+    for (int i = 0; i < j->n_arguments; i++)
+        lz_require_operand_type(name, "argument", i, lz_type_of_argument(name, j->arrays, i),
+                                j->arguments[i]);
+}
+
 lz_status lz_executable_call(const lz_executable *executable, int n_arguments,
                              lz_array *const *arguments, int n_results, lz_array **results)
 {
     LZ_PASS(lz_check_given(__func__, "the executable", executable));
-    return lz_call(executable->callee, n_arguments, arguments, n_results, results);
+    if (!executable->staged)
+        return lz_call(executable->callee, n_arguments, arguments, n_results, results);
+    job j = {executable->staged, .n_arguments = n_arguments, .arrays = arguments,
+             .arguments = executable->arguments};
+    LZ_PASS(lz_try(check_staged_arguments, &j));
+    return lz_call_in_stages(j.entry, &executable->options, arguments, n_results, results);
 }
 
 const lz_executable_info *lz_executable_about(const lz_executable *executable)
@@ -195,6 +255,7 @@ void lz_executable_free(lz_executable *executable)
     if (!executable)
         return;
     drop_compiled(executable->callee.compiled);
+    lz_program_free(executable->staged ? executable->staged->program : NULL);
     lz_arena_free(&executable->arena);
     lz_heap_free(executable);
 }

@@ -43,6 +43,13 @@ void lz_require_operand_count(const char *name, const char *role, int given, int
                  needed == 1 ? "" : "s", given);
 }
 
+void lz_require_results(const char *name, int count, lz_array *const *results, int needed)
+{
+    lz_require_operand_count(name, "result", count, needed);
+    if (count > 0 && !results)
+        lz_throw(LZ_ERR_ARGUMENT, "the place for the results of @%s is NULL", name);
+}
+
 void lz_require_operand_type(const char *name, const char *role, int index, lz_type given,
                              lz_type needed)
 {

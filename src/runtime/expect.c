@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 #include "runtime/numerals.h"
@@ -61,6 +62,23 @@ static lz_numeral describe_allowance(lz_expectation rule, lz_dtype dtype)
     return out;
 }
 
+lz_status lz_expect_failure(const char *message, int count, const int64_t *values)
+{
+    enum { LONGEST_NUMBER = 21 };
+    char text[1024], *out = text;
+    while (*message && out + LONGEST_NUMBER < text + sizeof text) {
+        char *end = NULL;
+        long i = *message == '{' ? strtol(message + 1, &end, 10) : -1;
+        if (i >= 0 && i < count && end > message + 1 && *end == '}') {
+            out += snprintf(out, LONGEST_NUMBER, "%" PRId64, values[i]);
+            message = end + 1;
+        } else {
+            *out++ = *message++;
+        }
+    }
+    return lz_fail(LZ_ERR_CHECK, "%.*s", (int)(out - text), text);
+}
+
 lz_status lz_expect(lz_expectation expectation, lz_dtype dtype, int64_t count, const void *got,
                     const void *want)
 {
@@ -71,6 +89,9 @@ lz_status lz_expect(lz_expectation expectation, lz_dtype dtype, int64_t count, c
             first = i;
     if (failures == 0)
         return LZ_OK;
+    if (expectation.message)
+        return lz_expect_failure(expectation.message, dtype != LZ_BOOL,
+                                 &(int64_t){(int64_t)lz_element_load(dtype, a + first * size)});
     return lz_fail(LZ_ERR_CHECK,
                    "element %" PRId64 " is %s, but expected %s%s (%" PRId64 " of %" PRId64 " fail)",
                    first, lz_numeral_of(dtype, a + first * size).text,

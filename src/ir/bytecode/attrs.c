@@ -342,7 +342,9 @@ static bool is_nothing(lz_op op, lz_attr attr)
     switch (lz_attr_kind_of(attr.key)) {
     case LZ_ATTR_INT: return attr.integer == (op == LZ_OP_CUSTOM_CALL && attr.key == LZ_A_VERSION);
     case LZ_ATTR_INTS: return is_default_list(attr);
-    case LZ_ATTR_STRING: return !strcmp(attr.string, "\"\"") || !strcmp(attr.string, "{}");
+    case LZ_ATTR_STRING:
+        return !strcmp(attr.string, "\"\"") || !strcmp(attr.string, "{}") ||
+               !strcmp(attr.string, "[]");
     case LZ_ATTR_DENSE: return !lz_type_elements(attr.dense->type);
     default: return false;
     }

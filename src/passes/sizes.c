@@ -1,0 +1,278 @@
+/* Ops whose shapes depend on the values of their operands. Sizes that follow from the arguments'
+   shapes have been folded to constants by the time that such an op is met. Any other size stalls
+   the compilation, and program/stages.c then runs the program up to that op. */
+#include <stdlib.h>
+
+#include "ir/text.h"
+#include "lower/element.h"
+#include "passes/expand.h"
+#include "runtime/expect.h"
+
+/* Whether the value would fold if some of the function's arguments were constants. If wanted is
+   not NULL, they are marked in it. */
+static bool follows_from_arguments(const lz_region *function, const lz_value *value, int *budget,
+                                   bool *wanted)
+{
+    if (value->type.kind != LZ_TYPE_TENSOR || lz_count_of(value) > LZ_MOST_KNOWN || --*budget < 0)
+        return false;
+    const lz_node *node = value->node;
+    if (!node) {
+        if (value->index >= function->n_args || value != &function->args[value->index] ||
+            lz_dtype_is(value->type.dtype, LZ_INEXACT))
+            return false;
+        if (wanted)
+            wanted[value->index] = true;
+        return true;
+    }
+    if (!lz_is_elementwise(node->op) && node->op != LZ_OP_CONSTANT && node->op != LZ_OP_VIEW &&
+        node->op != LZ_OP_CONCATENATE)
+        return false;
+    for (int i = 0; i < node->n_in; i++)
+        if (!follows_from_arguments(function, node->in[i], budget, wanted))
+            return false;
+    return true;
+}
+
+static _Noreturn void stall_on(lz_builder *b, const lz_value *value)
+{
+    enum { MOST_FOLLOWED = 256 };
+    lz_expander *e = lz_expander_of(b);
+    e->stall->needs_value = true;
+    if (follows_from_arguments(e->new_function, value, &(int){MOST_FOLLOWED}, NULL))
+        follows_from_arguments(e->new_function, value, &(int){MOST_FOLLOWED}, e->stall->wanted);
+    lz_throw_at(b->module, b->at, LZ_ERR_UNSUPPORTED,
+                "%s: a size here depends on data, so the rest cannot be compiled before a call",
+                b->subject);
+}
+
+lz_ints lz_known_ints(lz_builder *b, const lz_value *value)
+{
+    if (value->type.kind != LZ_TYPE_TENSOR || lz_dtype_is(value->type.dtype, LZ_INEXACT) ||
+        lz_count_of(value) > LZ_MOST_KNOWN)
+        lz_mismatch(b, "sizes must be at most %d integers, but are %s", LZ_MOST_KNOWN,
+                    LZ_SHAPE_TEXT(value));
+    const lz_dense *dense = lz_dense_of(value);
+    int n = (int)lz_count_of(value);
+    if (n && !dense)
+        stall_on(b, value);
+    int64_t *list = lz_new_ints(b, n);
+    for (int i = 0; i < n; i++)
+        if ((list[i] = lz_dense_integer(dense, i)) == LZ_DYNAMIC)
+            lz_mismatch(b, "a size cannot be the least 64-bit integer");
+    return (lz_ints){n, list};
+}
+
+lz_ints lz_known_list(lz_builder *b, lz_ints list, lz_value ***values)
+{
+    int64_t *known = LZ_COPY(&b->module->arena, list.at, list.n);
+    for (int i = 0; i < list.n; i++)
+        if (known[i] == LZ_DYNAMIC)
+            known[i] = lz_known_ints(b, *(*values)++).at[0];
+    return (lz_ints){list.n, known};
+}
+
+/* StableHLO's dynamic ops. Once their sizes are constants, the rules take over. */
+
+lz_value **lz_translate_sized(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    bool has_two = node->op == LZ_OP_DYNAMIC_CONV || node->op == LZ_OP_DYNAMIC_GATHER ||
+                   node->op == LZ_OP_DYNAMIC_PAD;
+    for (int i = node->op == LZ_OP_DYNAMIC_IOTA ? 0 : 1 + has_two; i < node->n_in; i++)
+        lz_known_ints(b, in[i]);
+    return NULL;
+}
+
+/* JAX writes a slice of known sizes at an unknown place with limit = start + sizes. */
+static const lz_value *distance_between(const lz_value *start, const lz_value *limit)
+{
+    const lz_node *sum = lz_producer(limit, LZ_OP_ADD);
+    for (int i = 0; sum && i < 2; i++)
+        if (sum->in[i] == start && lz_dense_of(sum->in[1 - i]))
+            return sum->in[1 - i];
+    return NULL;
+}
+
+lz_value **lz_translate_dynamic_slice(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    int rank = in[0]->type.rank;
+    const lz_value *sizes = distance_between(in[1], in[2]);
+    const lz_dense *strides = lz_dense_of(in[3]);
+    if (!sizes || in[1]->type.rank != 1 || lz_count_of(in[1]) != rank || !strides ||
+        !strides->splat || lz_dense_integer(strides, 0) != 1)
+        return lz_translate_sized(b, node, in);
+    lz_value **operands = lz_new_values(b, 1 + rank);
+    operands[0] = in[0];
+    for (int i = 0; i < rank; i++)
+        operands[1 + i] = lz_build_view(b, in[1], (lz_ints){0}, (lz_ints){0}, i);
+    return lz_build_all(b,
+                        (lz_recipe){.op = LZ_OP_DYNAMIC_SLICE,
+                                    .n_in = 1 + rank,
+                                    .in = operands,
+                                    LZ_ATTRS({LZ_A_SLICE_SIZES, .ints = lz_known_ints(b, sizes)})});
+}
+
+lz_value **lz_translate_set_size(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    int64_t axis = lz_attr_int(node, LZ_A_DIMENSION);
+    lz_ints size = lz_known_ints(b, in[1]);
+    if (size.n != 1 || axis < 0 || axis >= in[0]->type.rank)
+        return NULL; /* to be refused */
+    return lz_one(b, lz_build_slice_axis(b, in[0], (int)axis, 0, size.at[0]));
+}
+
+/* The custom calls that JAX emits where a symbolic size is an op's attribute */
+
+static bool calls(const lz_node *node, const char *target)
+{
+    return strcmp(lz_attr_find(node, LZ_A_CALLEE)->string, target) == 0;
+}
+
+static bool is_approximate_top_k(const lz_node *node)
+{
+    return calls(node, "stablehlo.dynamic_approx_top_k") || calls(node, "ApproxTopK");
+}
+
+const lz_function *lz_called_computation(const lz_module *module, lz_arena *arena,
+                                         const lz_node *node)
+{
+    if (node->op != LZ_OP_CUSTOM_CALL ||
+        !(calls(node, "stablehlo.dynamic_reduce_window") || is_approximate_top_k(node)))
+        return NULL;
+    const lz_attr *listed = lz_attr_find(node, LZ_A_COMPUTATIONS);
+    const lz_function *function = listed ? lz_first_listed(module, arena, listed->string) : NULL;
+    if (!function || !function->body)
+        lz_throw_at(module, node->at, LZ_ERR_PROGRAM,
+                    "%s: called_computations must name a function with a body",
+                    lz_attr_find(node, LZ_A_CALLEE)->string);
+    return function;
+}
+
+static void require_signature(lz_builder *b, const lz_node *node, bool fits)
+{
+    if (!fits)
+        lz_throw_at(b->module, b->at, LZ_ERR_PROGRAM, "%s: cannot have %d operands and %d results",
+                    b->subject, node->n_in, node->n_out);
+}
+
+static lz_region *computation_of(lz_builder *b, const lz_node *node)
+{
+    return lz_expand_region(
+        b, lz_called_computation(lz_expander_of(b)->from, &b->module->arena, node)->body);
+}
+
+static lz_value **shape_assertion(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    const lz_attr *message = lz_attr_find(node, LZ_A_MESSAGE);
+    require_signature(b, node, node->n_in && !node->n_out);
+    int64_t *values = lz_new_ints(b, node->n_in);
+    for (int i = 0; i < node->n_in && !values[0]; i++) {
+        lz_ints known = lz_known_ints(b, in[i]);
+        if (known.n != 1)
+            lz_mismatch(b, "operand %d must be a scalar, but is %s", i, LZ_SHAPE_TEXT(in[i]));
+        values[i] = known.at[0];
+    }
+    if (values[0])
+        return in;
+    lz_expect_failure(message ? message->string : "it does not hold", node->n_in - 1, values + 1);
+    lz_mismatch(b, "%s", lz_last_error());
+}
+
+static lz_value **dynamic_reduce_window(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    static const lz_attr_key keys[] = {LZ_A_WINDOW_DIMENSIONS, LZ_A_WINDOW_STRIDES,
+                                       LZ_A_BASE_DILATIONS, LZ_A_WINDOW_DILATIONS, LZ_A_PADDING};
+    enum { N = LZ_COUNT_OF(keys) };
+    require_signature(b, node, node->n_out && node->n_in == 2 * node->n_out + N);
+    lz_attr window[N];
+    for (int i = 0; i < N; i++)
+        window[i] = (lz_attr){keys[i], .ints = lz_known_ints(b, in[2 * node->n_out + i])};
+    return lz_build_all(b, (lz_recipe){.op = LZ_OP_REDUCE_WINDOW,
+                                       .n_in = 2 * node->n_out,
+                                       .in = in,
+                                       .n_attrs = N,
+                                       .attrs = window,
+                                       LZ_REGIONS(computation_of(b, node))});
+}
+
+static lz_value **dynamic_top_k(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    require_signature(b, node, node->n_in == 2 && node->n_out == 2);
+    int64_t k = lz_ints_or(lz_known_ints(b, in[1]), 0, -1);
+    return lz_build_all(
+        b, (lz_recipe){.op = LZ_OP_TOP_K, LZ_IN(in[0]), LZ_ATTRS({LZ_A_K, .integer = k})});
+}
+
+static lz_type sized_result(lz_builder *b, const lz_value *declared, const lz_value *shape)
+{
+    lz_ints sizes = lz_known_ints(b, shape);
+    return lz_tensor_type(declared->type.dtype, sizes.n, sizes.at);
+}
+
+static lz_value **dynamic_bits(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    require_signature(b, node, node->n_in == 2 && node->n_out == 2);
+    return lz_build_all(
+        b, (lz_recipe){.op = LZ_OP_RNG_BIT_GENERATOR,
+                       LZ_IN(in[0]),
+                       LZ_ATTRS({LZ_A_GENERATOR, .integer = lz_attr_int(node, LZ_A_GENERATOR)}),
+                       LZ_TYPES(in[0]->type, sized_result(b, &node->out[1], in[1]))});
+}
+
+/* With indices_of_shape_operands, the last operands are the results' shapes. */
+static lz_recipe without_shape_operands(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    lz_recipe recipe = lz_recipe_like(b, node, in);
+    if (!lz_attr_find(node, LZ_A_SHAPE_OPERANDS))
+        return recipe;
+    const lz_dense *positions = lz_attr_find(node, LZ_A_SHAPE_OPERANDS)->dense;
+    recipe.n_in -= node->n_out;
+    require_signature(b, node,
+                      recipe.n_in >= 0 && lz_type_elements(positions->type) == node->n_out);
+    lz_type *types = LZ_NEW(&b->module->arena, lz_type, node->n_out);
+    for (int i = 0; i < node->n_out; i++) {
+        require_signature(b, node, lz_dense_integer(positions, i) == recipe.n_in + i);
+        types[i] = sized_result(b, &node->out[i], in[recipe.n_in + i]);
+    }
+    recipe.types = types;
+    return recipe;
+}
+
+/* The exact answer is as good as any approximate one. The results' shapes say how many to keep. */
+static lz_value **approximate_top_k(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    static const char field[] = "reduction_dim = ";
+    lz_recipe call = without_shape_operands(b, node, in);
+    require_signature(b, node, node->n_out && call.n_in >= node->n_out);
+    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
+    const char *written = config ? strstr(config->string, field) : NULL;
+    long axis = written ? strtol(written + strlen(field), NULL, 10) : -1;
+    if (axis < 0 || call.types->kind != LZ_TYPE_TENSOR || axis >= call.types->rank)
+        lz_mismatch(b, "needs a reduction_dim that is an axis of its results");
+    lz_value **sorted = lz_build_all(
+        b, (lz_recipe){.op = LZ_OP_SORT,
+                       .n_in = node->n_out,
+                       .in = in,
+                       LZ_ATTRS({LZ_A_DIMENSION, .integer = axis}, {LZ_A_IS_STABLE, .integer = 1}),
+                       LZ_REGIONS(computation_of(b, node))});
+    for (int i = 0; i < node->n_out; i++)
+        sorted[i] = lz_build_slice_axis(b, sorted[i], (int)axis, 0, call.types->dims[axis]);
+    return sorted;
+}
+
+lz_value **lz_translate_custom_call(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    b->subject = lz_attr_find(node, LZ_A_CALLEE)->string;
+    if (calls(node, "shape_assertion"))
+        return shape_assertion(b, node, in);
+    if (calls(node, "stablehlo.dynamic_reduce_window"))
+        return dynamic_reduce_window(b, node, in);
+    if (calls(node, "stablehlo.dynamic_top_k"))
+        return dynamic_top_k(b, node, in);
+    if (calls(node, "stablehlo.dynamic_rng_bit_generator"))
+        return dynamic_bits(b, node, in);
+    if (is_approximate_top_k(node))
+        return approximate_top_k(b, node, in);
+    if (!lz_attr_find(node, LZ_A_SHAPE_OPERANDS))
+        return NULL;
+    return lz_build_all(b, without_shape_operands(b, node, in));
+}
