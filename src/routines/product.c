@@ -40,6 +40,8 @@ typedef struct plan {
     method method;
     lz_b_access b_access;
     bool packs_a;
+    bool
+        interleaves; /* the blocks of the depth, so that each stream of b goes on from row to row */
     int threads;
     int64_t batches, depth_block;
     cut rows, columns;
@@ -145,6 +147,7 @@ static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64
         depth_limit = DOT_DEPTH_BLOCK;
     } else if (plan->method == IN_PLACE && is_large) {
         depth_limit = count_streams(rows);
+        plan->interleaves = rows == 1;
         column_limit = lz_least(STREAM_BYTES / micro->size / rows, 4096);
     }
     plan->depth_block = cut_below(plan->slices.size, depth_limit, 8).size;
@@ -242,17 +245,32 @@ static range take_part(const cut *cut, int64_t *index)
     return (range){begin, lz_least(begin + cut->size, cut->length)};
 }
 
-/* Points the block at the part of b that starts at this depth. */
-static void fetch_b(task *t, lz_block *block, int64_t depth)
+/* A block of a task's depth. */
+typedef struct steps {
+    int64_t first, count, stride;
+    bool is_last;
+} steps;
+
+static void find_offsets(const lz_walk *walk, steps depth, int64_t *offsets)
+{
+    if (depth.stride == 1)
+        lz_walk_offsets(walk, depth.first, depth.count, offsets);
+    else
+        for (int64_t i = 0; i < depth.count; i++)
+            offsets[i] = lz_walk_offset(walk, depth.first + i * depth.stride);
+}
+
+/* Points the block at that part of b. */
+static void fetch_b(task *t, lz_block *block, steps depth)
 {
     const lz_product *p = t->job->product;
     int64_t panel_bytes = p->micro->panel * p->micro->size;
     if (t->job->plan.method == DOTS) {
-        block->b = t->b + depth * p->micro->size;
+        block->b = t->b + depth.first * p->micro->size;
         block->b_columns = t->offsets.b_columns;
         return;
     }
-    lz_walk_offsets(&p->b_depth, depth, block->depth, t->offsets.b_depth);
+    find_offsets(&p->b_depth, depth, t->offsets.b_depth);
     if (t->job->plan.method == IN_PLACE) {
         block->b = t->b + t->columns.begin * p->micro->size;
         block->b_depth = t->offsets.b_depth;
@@ -300,7 +318,7 @@ static void finish_tile(const job *job, int64_t batch, range rows, range columns
                             columns.begin, columns.end);
 }
 
-static void multiply_depth_block(task *t, range depth)
+static void multiply_depth_block(task *t, steps depth)
 {
     const lz_product *p = t->job->product;
     const plan *plan = &t->job->plan;
@@ -308,21 +326,21 @@ static void multiply_depth_block(task *t, range depth)
                                          : p->columnwise      ? p->micro->multiply_columnwise
                                                               : p->micro->multiply;
     lz_block block = {.columns = t->columns.end - t->columns.begin,
-                      .depth = depth.end - depth.begin,
+                      .depth = depth.count,
                       .c = t->c + t->columns.begin * p->micro->size,
                       .c_rows = t->offsets.c_rows,
                       .b_access = plan->b_access,
-                      .accumulate = depth.begin > t->depth.begin};
+                      .accumulate = depth.first > t->depth.begin};
     if (plan->method != DOTS)
-        lz_walk_offsets(&p->a_depth, depth.begin, block.depth, t->offsets.a_depth);
-    fetch_b(t, &block, depth.begin);
+        find_offsets(&p->a_depth, depth, t->offsets.a_depth);
+    fetch_b(t, &block, depth);
 
     for (int64_t row = t->rows.begin; row < t->rows.end; row += STRIP_ROWS) {
         block.rows = lz_least(STRIP_ROWS, t->rows.end - row);
-        fetch_a(t, &block, row, depth.begin);
+        fetch_a(t, &block, row, depth.first);
         lz_walk_offsets(t->c_rows, row, block.rows, t->offsets.c_rows);
         multiply(&block);
-        if (depth.end == t->depth.end && plan->slices.parts == 1)
+        if (depth.is_last && plan->slices.parts == 1)
             finish_tile(t->job, t->batch, (range){row, row + block.rows}, t->columns);
     }
 }
@@ -365,8 +383,13 @@ static void run_task(void *context, int64_t index, int worker)
         lz_even_offsets(0, plan->packed_a_stride, STRIP_ROWS, t.offsets.packed_a_rows);
         lz_even_offsets(0, p->micro->size, plan->depth_block, t.offsets.packed_a_depth);
     }
-    for (int64_t at = t.depth.begin; at < t.depth.end; at += plan->depth_block)
-        multiply_depth_block(&t, (range){at, lz_least(at + plan->depth_block, t.depth.end)});
+    int64_t length = t.depth.end - t.depth.begin, blocks = lz_divide_up(length, plan->depth_block);
+    for (int64_t i = 0; i < blocks; i++) {
+        int64_t stride = plan->interleaves ? blocks : 1;
+        int64_t skipped = plan->interleaves ? i : i * plan->depth_block;
+        int64_t count = lz_least(plan->depth_block, lz_divide_up(length - skipped, stride));
+        multiply_depth_block(&t, (steps){t.depth.begin + skipped, count, stride, i == blocks - 1});
+    }
 }
 
 /* A row of c is a row of ones times the matrix of its partial sums. */

@@ -133,14 +133,15 @@ INLINE void dot_step(vector sums[][DOT_COLUMNS], const char *const *a, const cha
     }
 }
 
-/* A tile that reaches past the last column computes that one again, and stores it once. */
-INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int height)
+/* A tile's columns are far apart, so that each stream of b goes on into the next tile's. One that
+   would be past the last is computed in vain. */
+INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int64_t apart, int height)
 {
-    int64_t width = lz_least(block->columns - column, DOT_COLUMNS), p = 0;
+    int64_t p = 0;
     const char *a[DOT_ROWS], *b[DOT_COLUMNS];
     vector sums[DOT_ROWS][DOT_COLUMNS];
     UNROLLED (int j = 0; j < DOT_COLUMNS; j++) {
-        b[j] = block->b + block->b_columns[column + lz_least(j, width - 1)];
+        b[j] = block->b + block->b_columns[lz_least(column + j * apart, block->columns - 1)];
         UNROLLED (int i = 0; i < height; i++)
             sums[i][j] = splat(0);
     }
@@ -148,7 +149,8 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int hei
         a[i] = block->a + block->a_rows[row + i];
 
     /* The first rows fetch the next tile's part of b. */
-    int64_t ahead = block->b_access == LZ_B_STREAMED && row == 0 ? DOT_COLUMNS * (b[1] - b[0]) : 0;
+    bool fetches = block->b_access == LZ_B_STREAMED && row == 0 && apart > 1;
+    int64_t ahead = fetches ? block->b_columns[1] - block->b_columns[0] : 0;
     for (; ahead && p + PANEL <= block->depth; p += PANEL) {
         UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
             __builtin_prefetch(b[j] + p * SIZE + ahead);
@@ -164,19 +166,20 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int hei
         real dots[DOT_COLUMNS], *c = (real *)(block->c + block->c_rows[row + i]) + column;
         sum_four(dots, sums[i]);
         UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
-            if (j < width)
-                c[j] = block->accumulate ? c[j] + dots[j] : dots[j];
+            if (column + j * apart < block->columns)
+                c[j * apart] = block->accumulate ? c[j * apart] + dots[j] : dots[j];
     }
 }
 
 KERNEL void multiply_dots(const lz_block *block)
 {
-    for (int64_t column = 0; column < block->columns; column += DOT_COLUMNS) {
+    int64_t apart = lz_divide_up(block->columns, DOT_COLUMNS);
+    for (int64_t column = 0; column < apart; column++) {
         for (int64_t row = 0; row < block->rows; row += DOT_ROWS) {
             switch (block->rows - row) {
-            case 1: dot_tile(block, row, column, 1); break;
-            case 2: dot_tile(block, row, column, 2); break;
-            default: dot_tile(block, row, column, 3); break;
+            case 1: dot_tile(block, row, column, apart, 1); break;
+            case 2: dot_tile(block, row, column, apart, 2); break;
+            default: dot_tile(block, row, column, apart, 3); break;
             }
         }
     }
