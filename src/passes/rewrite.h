@@ -83,6 +83,8 @@ lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
 /* A part of the rule for reduce, for an argmax or an argmin. */
 lz_rule lz_split_extreme;
 
+/* Whether the node makes one element, from at most one of each operand. */
+bool lz_is_scalar_code(const lz_node *node);
 /* Builds a scalar region's code on whole tensors of one shape, and gives the counterparts of n of
    its values. Fails, having built nothing, unless the region is elementwise. */
 bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,

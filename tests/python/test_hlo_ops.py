@@ -151,17 +151,16 @@ GROUP = "replica_groups = dense<0> : tensor<1x1xi64>"
 SUM = """({^bb0(%a: tensor<f32>, %b: tensor<f32>):
     %c = stablehlo.add %a, %b : tensor<f32>
     stablehlo.return %c : tensor<f32>})"""
-COLLATZ = """({^bb0(%n: tensor<i32>):
+NEXT_POWER = """({^bb0(%n: tensor<i32>):
     %one = stablehlo.constant dense<1> : tensor<i32>
-    %odd = stablehlo.and %n, %one : tensor<i32>
-    %next = "stablehlo.case"(%odd) ({
-      %half = stablehlo.shift_right_logical %n, %one : tensor<i32>
-      stablehlo.return %half : tensor<i32>
-    }, {
-      %more = stablehlo.add %n, %one : tensor<i32>
-      stablehlo.return %more : tensor<i32>
-    }) : (tensor<i32>) -> tensor<i32>
-    stablehlo.return %next : tensor<i32>})"""
+    %power = stablehlo.while(%p = %one) : tensor<i32> cond {
+      %small = stablehlo.compare LE, %p, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+      stablehlo.return %small : tensor<i1>
+    } do {
+      %twice = stablehlo.add %p, %p : tensor<i32>
+      stablehlo.return %twice : tensor<i32>
+    }
+    stablehlo.return %power : tensor<i32>})"""
 SUFFIX_SUMS = """({^bb0(%x: tensor<2x4xf32>, %sum: tensor<2x4xf32>):
     %next = stablehlo.add %x, %sum : tensor<2x4xf32>
     stablehlo.return %sum, %next : tensor<2x4xf32>, tensor<2x4xf32>})"""
@@ -183,7 +182,13 @@ ONE_OP = [
         [np.stack([A[0][:, PLACES[0]], A[1][:, PLACES[1]]])],
         "dim = -1 : i64, batch_dims = 1 : i64",
     ),
-    ("stablehlo.map", [PLACES], [np.array([[4, 0], [2, 2]], "i4")], "dimensions = array<i64: 0, 1>", COLLATZ),
+    (
+        "stablehlo.map",
+        [PLACES],
+        [np.array([[4, 1], [2, 2]], "i4")],
+        "dimensions = array<i64: 0, 1>",
+        NEXT_POWER,
+    ),
     ("stablehlo.replica_id", [], [np.uint32(0)]),
     ("stablehlo.partition_id", [], [np.uint32(0)]),
     ("stablehlo.all_reduce", [A, -A], [A, -A], GROUP, SUM),
@@ -275,3 +280,14 @@ def test_ragged_dot_agrees_with_jax(run_text, rng, x, y, sizes, axes, ragged, gr
         lhs_contracting_dimensions = {axes[0][0]}, rhs_contracting_dimensions = {axes[0][1]},
         lhs_ragged_dimensions = [{ragged}], rhs_group_dimensions = {groups}>"""
     assert_near(run_text(one_op("chlo.ragged_dot", operands, [want], attributes), *operands)[0], want)
+
+
+def test_a_reducer_may_branch(run_jax, rng):
+    def largest(x):
+        def choose(a, b):
+            return jax.lax.switch(3 * (a > b).astype(int), [lambda: b, lambda: a + b, lambda: a])
+
+        return jax.lax.reduce(x, -9, choose, (1,))
+
+    x = rng.integers(-9, 9, (4, 20), np.int32)
+    np.testing.assert_array_equal(run_jax(largest, x), x.max(1))
