@@ -147,7 +147,9 @@ static void check_layouts(const lz_verifier *v, const char *name, lz_ints layout
         lz_check_length(v, "a layout", layout, type.kind == LZ_TYPE_TENSOR ? type.rank : 0);
         lz_check_axes(v, "a layout", layout, layout.n, 0);
     }
-    REQUIRE(v, !layouts.n, "%s must have only %d items", name, values.rank);
+    /* The operands that give the results their shapes are dropped once those are known. */
+    REQUIRE(v, !layouts.n || lz_attr_find(v->node, LZ_A_SHAPE_OPERANDS),
+            "%s must have only %d items", name, values.rank);
 }
 
 static lz_type follow_path(const lz_verifier *v, lz_type whole, lz_ints path)

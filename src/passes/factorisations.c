@@ -2,18 +2,16 @@
    becomes an op of ours, or a target of routines/lapack. Their layouts say nothing about values,
    and where LAPACK would report a failure, ours have results of NaN, which is what JAX makes of
    one. */
-#include <stdlib.h>
+#include <math.h>
 
 #include "passes/formula.h"
 #include "passes/rewrite.h"
 #include "routines/lapack/lapack.h"
 
 /* LAPACK's options are letters, which are written as numbers. */
-static int option(const lz_node *node, const char *key)
+static bool has_option(const lz_node *node, const char *key, char letter)
 {
-    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
-    const char *entry = config ? strstr(config->string, key) : NULL;
-    return entry ? (int)strtol(entry + strlen(key), NULL, 10) : 0;
+    return lz_config_integer(node, key) == letter;
 }
 
 static lz_value **call(lz_builder *b, const char *target, int n_in, lz_value *const *in, int n,
@@ -41,23 +39,22 @@ static void forward(lz_builder *b, const lz_node *node, lz_value **results, cons
 
 static void potrf(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    lz_attr lower = {LZ_A_LOWER, .integer = option(node, "uplo =") == 'L'};
+    lz_attr lower = {LZ_A_LOWER, .integer = has_option(node, "uplo", 'L')};
     results[0] =
         lz_build(b, (lz_recipe){.op = LZ_OP_CHOLESKY, LZ_IN(node->in[0]), LZ_ATTRS(lower)});
 }
 
 static void trsm(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    int letter = option(node, "trans_x =");
-    lz_transpose_a transpose = letter == 'T'   ? LZ_SOLVE_TRANSPOSED
-                               : letter == 'C' ? LZ_SOLVE_ADJOINT
-                                               : LZ_SOLVE_AS_IS;
+    lz_transpose_a transpose = has_option(node, "trans_x", 'T')   ? LZ_SOLVE_TRANSPOSED
+                               : has_option(node, "trans_x", 'C') ? LZ_SOLVE_ADJOINT
+                                                                  : LZ_SOLVE_AS_IS;
     results[0] = lz_build(
         b, (lz_recipe){.op = LZ_OP_TRIANGULAR_SOLVE,
                        LZ_IN(node->in[0], node->in[1]),
-                       LZ_ATTRS({LZ_A_LEFT_SIDE, .integer = option(node, "side =") == 'L'},
-                                {LZ_A_LOWER, .integer = option(node, "uplo =") == 'L'},
-                                {LZ_A_UNIT_DIAGONAL, .integer = option(node, "diag =") == 'U'},
+                       LZ_ATTRS({LZ_A_LEFT_SIDE, .integer = has_option(node, "side", 'L')},
+                                {LZ_A_LOWER, .integer = has_option(node, "uplo", 'L')},
+                                {LZ_A_UNIT_DIAGONAL, .integer = has_option(node, "diag", 'U')},
                                 {LZ_A_TRANSPOSE_A, .integer = transpose})});
 }
 
@@ -77,17 +74,42 @@ static void orgqr(lz_builder *b, const lz_node *node, lz_value **results)
     forward(b, node, results, "ProductOfElementaryHouseholderReflectors", 0, 1);
 }
 
+static void geqp3(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "lazuli.pivoted_qr", 0, 3);
+}
+
+static void gehrd(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "lazuli.hessenberg", 0, 2);
+}
+
+static void sytrd(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    bool lower = has_option(node, "uplo", 'L');
+    forward(b, node, results, lower ? "lazuli.tridiagonal_lower" : "lazuli.tridiagonal_upper", 0,
+            4);
+}
+
+/* JAX never reads the eigenvalues that follow the vectors, so they are not worked out. */
+static void gees(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    forward(b, node, results, "lazuli.schur", 0, has_option(node, "mode", 'V') ? 2 : 1);
+    for (int i = 2; i < node->n_out - 2; i++)
+        results[i] = lz_build_float(b, node->out[i].type, NAN);
+}
+
 static void gesdd(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    forward(b, node, results, LZ_TARGET_SVD, 1, option(node, "mode =") == 'N' ? 1 : 3);
+    forward(b, node, results, LZ_TARGET_SVD, 1, has_option(node, "mode", 'N') ? 1 : 3);
 }
 
 static void syevd(lz_builder *b, const lz_node *node, lz_value **results)
 {
     lz_value *a = node->in[0];
-    if (option(node, "uplo =") == 'U' && a->type.rank >= 2)
+    if (has_option(node, "uplo", 'U') && a->type.rank >= 2)
         a = lz_build_unary(b, LZ_OP_CONJ, lz_build_flipped(b, a));
-    int n = option(node, "mode =") == 'N' ? 1 : 2;
+    int n = has_option(node, "mode", 'N') ? 1 : 2;
     lz_value **values =
         call(b, "lazuli.eigh", 1, &a, n, (lz_type[]){node->out[1].type, node->out[0].type});
     for (int i = 0; i < n; i++)
@@ -99,8 +121,8 @@ static void syevd(lz_builder *b, const lz_node *node, lz_value **results)
 static void geev(lz_builder *b, const lz_node *node, lz_value **results)
 {
     int right = node->n_out - 2, left = right - 1;
-    int n = option(node, "compute_left =") == 'V'    ? 3
-            : option(node, "compute_right =") == 'V' ? 2
+    int n = has_option(node, "compute_left", 'V')    ? 3
+            : has_option(node, "compute_right", 'V') ? 2
                                                      : 1;
     lz_type vectors = node->out[right].type;
     lz_value **values =
@@ -121,7 +143,9 @@ static const struct routine {
     {"potrf_ffi", 1, 2, potrf}, {"trsm_ffi", 2, 1, trsm},   {"getrf_ffi", 1, 3, getrf},
     {"geqrf_ffi", 1, 2, geqrf}, {"orgqr_ffi", 2, 1, orgqr}, {"ungqr_ffi", 2, 1, orgqr},
     {"gesdd_ffi", 1, 5, gesdd}, {"syevd_ffi", 1, 3, syevd}, {"heevd_ffi", 1, 3, syevd},
-    {"geev_ffi", 1, 4, geev},   {"geev_ffi", 1, 5, geev},
+    {"geev_ffi", 1, 4, geev},   {"geev_ffi", 1, 5, geev},   {"gees_ffi", 1, 5, gees},
+    {"gees_ffi", 1, 6, gees},   {"geqp3_ffi", 2, 3, geqp3}, {"gehrd_ffi", 1, 3, gehrd},
+    {"sytrd_ffi", 1, 5, sytrd}, {"hetrd_ffi", 1, 5, sytrd},
 };
 
 static const struct routine *routine_of(const lz_node *node)

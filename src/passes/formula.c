@@ -25,6 +25,7 @@ static const struct {
     {"sinh", LZ_OP_SINH}, {"cosh", LZ_OP_COSH}, {"tanh", LZ_OP_TANH},
     {"asin", LZ_OP_ASIN}, {"atanh", LZ_OP_ATANH}, {"asin_kernel", LZ_OP_ASIN_ACOS_KERNEL},
     {"digamma", LZ_OP_DIGAMMA}, {"zeta", LZ_OP_ZETA}, {"erf_inv", LZ_OP_ERF_INV},
+    {"fma", LZ_OP_FMA},
 };
 
 /* Those from scale on are for f64. */
@@ -41,10 +42,9 @@ static const struct {
               "big > 2**500 ? 2**-600 : big < 2**-500 ? 2**600 : 1"},
     {"hypot", "x, y: s = scale(x, y); a = x*s; b = y*s;"
               "isinf(x) | isinf(y) ? inf : sqrt(a*a + b*b) / s"},
-    /* What rounding takes from a sum (Knuth) and from a square (Dekker), exactly. */
+    /* What rounding takes from a sum (Knuth) and from a square, exactly. */
     {"sum_error", "a, b: s = a + b; t = s - a; (a - (s - t)) + (b - t)"},
-    {"square_error", "x: t = x * (2**27 + 1); high = t - (t - x); low = x - high;"
-                     "(high*high - x*x) + 2*high*low + low*low"},
+    {"square_error", "x: fma(x, x, -(x*x))"},
     /* c + x*x + y*y, however much of it cancels. */
     {"plus_squares", "c, x, y: s = c + x*x; a = square_error(x); b = square_error(y);"
                      "s + y*y + (sum_error(c, x*x) + sum_error(s, y*y)) + (a + b) + sum_error(a, b)"},

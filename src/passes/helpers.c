@@ -1,4 +1,6 @@
 /* What many rules need. */
+#include <stdlib.h>
+
 #include "passes/rewrite.h"
 
 lz_ints lz_axis_range(lz_builder *b, int first, int n)
@@ -40,6 +42,17 @@ int64_t *lz_strides_of(lz_builder *b, const lz_value *x)
     int64_t *strides = lz_new_ints(b, x->type.rank);
     lz_row_major_strides(lz_shape_of(x->type), strides);
     return strides;
+}
+
+int64_t lz_config_integer(const lz_node *call, const char *key)
+{
+    const lz_attr *config = lz_attr_find(call, LZ_A_MHLO_CONFIG) ?: lz_attr_find(call, LZ_A_CONFIG);
+    for (const char *at = config ? config->string : ""; (at = strstr(at, key)); at++) {
+        const char *after = at + strlen(key) + strspn(at + strlen(key), " ");
+        if (at > config->string && strchr("{, ", at[-1]) && *after == '=')
+            return strtoll(after + 1, NULL, 10);
+    }
+    return -1;
 }
 
 lz_recipe lz_recipe_like(lz_builder *b, const lz_node *node, lz_value *const *in)

@@ -35,7 +35,7 @@ static lz_value *counterpart(mapping *m, lz_value *old)
     return known ? known->new : m->shape.n ? lz_build_filled(m->b, old, m->shape) : old;
 }
 
-bool lz_is_scalar_code(const lz_node *node)
+bool lz_is_scalar_step(const lz_node *node)
 {
     return (lz_op_has(node->op, LZ_ELEMENTWISE) || node->op == LZ_OP_CONSTANT ||
             lz_is_reshape(node)) &&
@@ -46,7 +46,7 @@ bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *argu
                    lz_value *const *wanted, lz_value **results)
 {
     LZ_EACH_NODE (node, region)
-        if (!lz_is_scalar_code(node))
+        if (!lz_is_scalar_step(node))
             return false;
 
     mapping m = {b, lz_shape_of(arguments[0]->type), {0}};

@@ -60,6 +60,9 @@ lz_ints lz_ints_join(lz_builder *b, lz_ints first, lz_ints second);
 int64_t lz_size_along(const lz_value *x, lz_ints axes);
 int64_t *lz_strides_of(lz_builder *b, const lz_value *x);
 
+/* An entry of a custom call's backend_config, or -1. */
+int64_t lz_config_integer(const lz_node *call, const char *key);
+
 /* The node's recipe, with other operands, and with its results' types unless they are cleared. */
 lz_recipe lz_recipe_like(lz_builder *b, const lz_node *node, lz_value *const *in);
 bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *values);
@@ -84,7 +87,7 @@ lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
 lz_rule lz_split_extreme;
 
 /* Whether the node makes one element, from at most one of each operand. */
-bool lz_is_scalar_code(const lz_node *node);
+bool lz_is_scalar_step(const lz_node *node);
 /* Builds a scalar region's code on whole tensors of one shape, and gives the counterparts of n of
    its values. Fails, having built nothing, unless the region is elementwise. */
 bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *arguments, int n,

@@ -1,7 +1,6 @@
 /* Ops whose shapes depend on the values of their operands. Sizes that follow from the arguments'
    shapes have been folded to constants by the time that such an op is met. Any other size stalls
    the compilation, and program/stages.c then runs the program up to that op. */
-#include <stdlib.h>
 
 #include "ir/text.h"
 #include "lower/element.h"
@@ -240,12 +239,9 @@ static lz_recipe without_shape_operands(lz_builder *b, const lz_node *node, lz_v
 /* The exact answer is as good as any approximate one. The results' shapes say how many to keep. */
 static lz_value **approximate_top_k(lz_builder *b, const lz_node *node, lz_value **in)
 {
-    static const char field[] = "reduction_dim = ";
     lz_recipe call = without_shape_operands(b, node, in);
     require_signature(b, node, node->n_out && call.n_in >= node->n_out);
-    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
-    const char *written = config ? strstr(config->string, field) : NULL;
-    long axis = written ? strtol(written + strlen(field), NULL, 10) : -1;
+    int64_t axis = lz_config_integer(node, "reduction_dim");
     if (axis < 0 || call.types->kind != LZ_TYPE_TENSOR || axis >= call.types->rank)
         lz_mismatch(b, "needs a reduction_dim that is an axis of its results");
     lz_value **sorted = lz_build_all(

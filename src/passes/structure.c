@@ -15,7 +15,7 @@ static bool is_cheap_branch(const lz_region *branch)
     enum { MOST_NODES = 32 };
     int n = 0;
     LZ_EACH_NODE (node, branch)
-        if (++n > MOST_NODES || !lz_is_scalar_code(node))
+        if (++n > MOST_NODES || !lz_is_scalar_step(node))
             return false;
     for (int i = 0; i < branch->n_results; i++)
         if (lz_count_of(branch->results[i]) != 1)

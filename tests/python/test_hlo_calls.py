@@ -35,6 +35,9 @@ FACTORISATIONS = {
     "qr": lambda a: (jnp.linalg.qr(a), jnp.linalg.qr(a, mode="complete")),
     "svd": lambda a: (product_of_svd(a, True), product_of_svd(a, False), jnp.linalg.svdvals(a)),
     "eigh": product_of_eigh,
+    "schur": lambda a: jax.scipy.linalg.sqrtm(hermitian(a[0])),
+    "reductions": lambda a: (jax.lax.linalg.hessenberg(a[:, :3]), jax.lax.linalg.tridiagonal(hermitian(a))),
+    "pivoted qr": lambda a: jax.scipy.linalg.qr(a, pivoting=True),
     "eig": lambda a: (eig_residuals(a), jnp.linalg.eigvals(a[:, :3]).prod(-1)),
 }
 
@@ -46,6 +49,13 @@ def test_the_lapack_calls_of_jax_run(run_jax, rng, name, dtype):
     results = run_jax(FACTORISATIONS[name], a), jax.jit(FACTORISATIONS[name])(a)
     for got, want in zip(*map(jax.tree.leaves, results), strict=True):
         assert_near(got.astype(np.complex64), np.asarray(want), 100)
+
+
+def test_a_factorisation_may_have_symbolic_sizes(run_text, rng):
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n, n"), jnp.complex64)
+    a = random_array(rng, (2, 5, 5), "c8")
+    (inverse,) = run_text(jax.export.export(jax.jit(jnp.linalg.inv))(shape).mlir_module(), a)
+    assert_near(inverse, np.linalg.inv(a), 100)
 
 
 def layouts(operands, results):
