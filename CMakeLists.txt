@@ -32,6 +32,7 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET sleef jansson libzip)
 
 # The tests link these objects, to reach functions that the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+include(src/cuda/cuda.cmake)
 add_library(lazuli_objects OBJECT ${sources})
 target_include_directories(lazuli_objects PUBLIC include src)
 target_compile_definitions(lazuli_objects PRIVATE LZ_VERSION="${PROJECT_VERSION}")

@@ -19,3 +19,7 @@ foreach(name gemm conv ordering)
   add_test(NAME ${name}_generic_test COMMAND ${name}_test)
   set_tests_properties(${name}_generic_test PROPERTIES ENVIRONMENT LAZULI_ISA=generic)
 endforeach()
+
+if(LAZULI_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -35,7 +35,8 @@ static lz_region *optimize(compilation *c)
     lz_region *body = lz_expand(&c->module, &c->per_kernel, request->module, request->entry,
                                 request->arguments, &c->compiled->backend->traits,
                                 request->stall ? request->stall : &(lz_stall){0}, &c->result_types);
-    lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body));
+    lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body),
+                       &c->compiled->backend->traits);
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
         lz_module_add(&c->module, request->entry->name, body);
         lz_print_module(request->text, &c->module);

@@ -53,10 +53,10 @@ const lz_compiled_info *lz_compiled_about(const lz_compiled *compiled);
 lz_compiled *lz_compiled_keep(lz_compiled *compiled);
 void lz_compiled_drop(lz_compiled *compiled);
 
-/* Arguments and results are on its device, dense, and aligned to their elements. Results overlap
-   nothing, except that one with an alias must be that argument's buffer. Everything is allocated
-   before the first write, so after LZ_ERR_MEMORY donated arguments are whole. cancelled may be
-   NULL; it is polled between steps. */
+/* Arguments and results are on its device, dense, as lz_suits_kernels asks, and aligned to their
+   elements. Results overlap nothing, except that one with an alias must be that argument's buffer.
+   Everything is allocated before the first write, so after LZ_ERR_MEMORY donated arguments are
+   whole. cancelled may be NULL; it is polled between steps. */
 lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
                  const atomic_bool *cancelled);
 

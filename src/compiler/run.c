@@ -204,8 +204,8 @@ static lz_status run_steps(run *r, lz_steps steps)
 
 static void run_plan(void *context)
 {
-    run *r = context;
-    lz_throw_if(run_steps(r, r->compiled->plan.steps));
+    run r = *(const run *)context; /* so that it can begin again after a throw */
+    lz_throw_if(run_steps(&r, r.compiled->plan.steps));
 }
 
 lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,

@@ -118,3 +118,9 @@ const lz_region *lz_branch_taken(const lz_node *node, int64_t selector)
     default: return node->regions[selector < 0 || selector > last ? last : selector];
     }
 }
+
+bool lz_asks_highest_precision(const lz_node *node)
+{
+    return lz_attr_find(node, LZ_A_LHS_PRECISION_TYPE) ||
+           lz_ints_find(lz_attr_ints(node, LZ_A_PRECISION), LZ_PRECISION_CONFIG_HIGHEST) >= 0;
+}

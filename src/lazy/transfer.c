@@ -80,10 +80,12 @@ lz_tensor *lz_borrow(const lz_array *array)
 {
     if (!array)
         return lz_error(__func__, LZ_ERR_ARGUMENT, "the array is NULL");
+    lz_span span = lz_array_span(array);
+    if (!lz_suits_kernels(lz_array_device(array), (char *)lz_array_data(array) + span.begin))
+        return lz_snapshot(array);
     if (lz_array_is_contiguous(array) || !lz_array_elements(array))
         return borrow_dense(array, type_of(array), lz_array_data(array));
 
-    lz_span span = lz_array_span(array);
     int64_t size = lz_dtype_size(array->dtype), length = (span.end - span.begin) / size;
     lz_tensor *run = borrow_dense(array, lz_tensor_type(array->dtype, 1, &length),
                                   (char *)lz_array_data(array) + span.begin);

@@ -7,12 +7,13 @@
 #include <stdint.h>
 
 typedef struct lz_traits {
-    /* How many threads it takes to fill the device, if they come in thousands. Long reductions and
-       scans are then blocked to give each some work, and not to suit a cache. */
+    /* How many threads it takes to fill the device, if they come in thousands. Long scans are
+       then blocked to give each some work, and nothing is joined to suit a thread's cache. */
     int64_t filling_threads;
     bool uncut_loops;     /* padding and concatenation select, and leave every loop nest whole */
     bool own_functions;   /* it has fast elementary functions, so none is expanded inline */
     bool narrow_products; /* its matrix products take f16 and bf16 as they are */
+    bool gpu_targets;     /* it implements the custom calls that only a GPU has */
 } lz_traits;
 
 #endif

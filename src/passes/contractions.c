@@ -50,19 +50,28 @@ static lz_value *contract_parts(lz_builder *b, const lz_node *node, int64_t dept
     return lz_build_convert(b, z, node->out->type.dtype);
 }
 
-lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y)
+lz_value *lz_build_product_for(lz_builder *b, const lz_node *node, lz_value *x, lz_value *y)
 {
+    int64_t precision = !node || lz_asks_highest_precision(node) ? LZ_PRECISION_CONFIG_HIGHEST
+                                                                 : LZ_PRECISION_CONFIG_DEFAULT;
     int rank = x->type.rank;
     int64_t *shape = LZ_COPY(&b->module->arena, x->type.dims, rank);
     shape[rank - 1] = y->type.dims[rank - 1];
     lz_ints batch = lz_axis_range(b, 0, rank - 2);
-    return lz_build(b, (lz_recipe){.op = LZ_OP_DOT_GENERAL,
-                                   LZ_IN(x, y),
-                                   LZ_ATTRS({LZ_A_LHS_BATCHING, .ints = batch},
-                                            {LZ_A_RHS_BATCHING, .ints = batch},
-                                            {LZ_A_LHS_CONTRACTING, .ints = LZ_INTS(rank - 1)},
-                                            {LZ_A_RHS_CONTRACTING, .ints = LZ_INTS(rank - 2)}),
-                                   LZ_TYPES(lz_tensor_type(x->type.dtype, rank, shape))});
+    return lz_build(
+        b,
+        (lz_recipe){.op = LZ_OP_DOT_GENERAL,
+                    LZ_IN(x, y),
+                    LZ_ATTRS({LZ_A_LHS_BATCHING, .ints = batch}, {LZ_A_RHS_BATCHING, .ints = batch},
+                             {LZ_A_LHS_CONTRACTING, .ints = LZ_INTS(rank - 1)},
+                             {LZ_A_RHS_CONTRACTING, .ints = LZ_INTS(rank - 2)},
+                             {LZ_A_PRECISION, .ints = LZ_INTS(precision, precision)}),
+                    LZ_TYPES(lz_tensor_type(x->type.dtype, rank, shape))});
+}
+
+lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y)
+{
+    return lz_build_product_for(b, NULL, x, y);
 }
 
 /* x with its axes in three groups. The batch axes stay apart if the routine has room for them; each
@@ -159,6 +168,9 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
     lz_dtype dtype = working_dtype(node);
     bool routine = lz_dtype_is(dtype, LZ_FLOAT) && places > 1 && depth >= SHALLOWEST &&
                    (double)places * (double)depth >= FEWEST_PRODUCTS;
+    if (routine && lz_traits_of(b)->narrow_products &&
+        (has_one_dtype(node, LZ_F16) || has_one_dtype(node, LZ_BF16)))
+        dtype = node->out->type.dtype;
     int n = x_batch.n;
     if (routine && has_one_dtype(node, dtype) && n <= LZ_GEMM_BATCH_AXES &&
         is_range(x_batch, 0, n) && is_range(y_batch, 0, n) && is_range(x_free, n, 1) &&
@@ -167,7 +179,8 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
 
     x = as_matrices(b, lz_build_convert(b, x, dtype), x_batch, x_free, x_summed);
     y = as_matrices(b, lz_build_convert(b, y, dtype), y_batch, y_summed, y_free);
-    lz_value *product = routine ? lz_build_matrix_product(b, x, y) : multiply_and_reduce(b, x, y);
+    lz_value *product =
+        routine ? lz_build_product_for(b, node, x, y) : multiply_and_reduce(b, x, y);
     product = lz_build_reshape(b, product, lz_shape_of(node->out->type));
     return lz_give(results, lz_build_convert(b, product, node->out->type.dtype));
 }
@@ -213,7 +226,7 @@ static lz_value *convolve_windows(lz_builder *b, const lz_node *node, lz_value *
     x = lz_build_reshape(b, x, LZ_INTS(groups, lz_product_of(shape, 1, 2 + spatial), depth));
     w = lz_build_reshape(b, lz_build_transpose(b, w, (lz_ints){rank, ker}),
                          LZ_INTS(groups, outputs, depth));
-    lz_value *y = lz_build_matrix_product(b, x, lz_build_transpose(b, w, LZ_INTS(0, 2, 1)));
+    lz_value *y = lz_build_product_for(b, node, x, lz_build_transpose(b, w, LZ_INTS(0, 2, 1)));
 
     /* From [group, batch and place, feature] to [feature, batch, place...], and so to the layout.
      */

@@ -9,6 +9,7 @@
 
 #include "passes/aggregates.h"
 #include "passes/formula.h"
+#include "routines/targets.h"
 
 /* A pass costs about 8 * radix operations for each element. */
 enum { USUAL_RADIX = 16, GREATEST_RADIX = 128, FEWEST_COLUMNS = 8 };
@@ -196,13 +197,23 @@ static lz_value *transform(lz_builder *b, lz_value *z, int sign)
     return lz_build_reshape(b, z, shape);
 }
 
+static lz_value *transform_by_call(lz_builder *b, lz_value *z, int sign)
+{
+    z = lz_build_flipped(b, z);
+    lz_ints shape = lz_shape_of(z->type);
+    z = lz_build_reshape(b, z, LZ_INTS(shape.at[0] * shape.at[1], shape.at[2]));
+    z = lz_build_call_on(b, sign < 0 ? LZ_TARGET_GPU_FFT : LZ_TARGET_GPU_IFFT, z);
+    return lz_build_flipped(b, lz_build_reshape(b, z, shape));
+}
+
 static lz_value *transform_axis(lz_builder *b, lz_value *z, int axis, int sign)
 {
     lz_ints shape = lz_shape_of(z->type);
     z = lz_build_reshape(b, z,
                          LZ_INTS(lz_product_of(shape.at, 0, axis), shape.at[axis],
                                  lz_product_of(shape.at, axis + 1, shape.n)));
-    return lz_build_reshape(b, transform(b, z, sign), shape);
+    bool calls = lz_traits_of(b)->gpu_targets && shape.at[axis] > 1 && lz_count_of(z);
+    return lz_build_reshape(b, (calls ? transform_by_call : transform)(b, z, sign), shape);
 }
 
 /* The spectrum of a real signal of length n, from the first half of its last axis. */

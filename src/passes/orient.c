@@ -38,8 +38,8 @@ static lz_value *flip(orienter *o, const lz_node *node)
         return NULL;
     lz_builder *b = &o->rewriter.builder;
     lz_value *other =
-        lz_build_flipped(b, lz_build_matrix_product(b, lz_build_flipped(b, product->in[1]),
-                                                    lz_build_flipped(b, product->in[0])));
+        lz_build_flipped(b, lz_build_product_for(b, product, lz_build_flipped(b, product->in[1]),
+                                                 lz_build_flipped(b, product->in[0])));
     return lz_build(b, lz_recipe_like(b, node, &other));
 }
 
@@ -123,7 +123,7 @@ static lz_value *multiply_in_order(lz_builder *b, const lz_node *product, lz_val
     rows.sizes[last + 1] = n;
     rows.strides[last + 1] = 1;
     y = lz_build_view(b, y, (lz_ints){last + 2, rows.sizes}, (lz_ints){last + 2, rows.strides}, 0);
-    return lz_build_matrix_product(b, x, y);
+    return lz_build_product_for(b, product, x, y);
 }
 
 static bool is_splat(const lz_value *x)
@@ -248,10 +248,12 @@ static bool sweep(orienter *o, lz_region *region)
 }
 
 /* A flipped product may then be reordered, so there is a second round for that. */
-void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses)
+void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses,
+                        const lz_traits *traits)
 {
     for (int round = 0; round < 2; round++) {
         orienter o = {lz_rewriter_for(module, scratch), uses, round == 0, module->n_values};
+        o.rewriter.traits = *traits;
         if (!sweep(&o, body))
             return;
         uses = lz_prune(module, body);

@@ -40,6 +40,7 @@ const int *lz_prune(lz_module *module, lz_region *body);
 
 /* Rebuilds products in the layouts that their neighbours have. The body has no dead nodes, before
    or after. */
-void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses);
+void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses,
+                        const lz_traits *traits);
 
 #endif

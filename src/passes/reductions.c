@@ -212,6 +212,18 @@ static bool absorbs_itself(lz_builder *b, const lz_region *region, lz_value *con
     return absorbs;
 }
 
+/* With as many operands as the node, and its region. */
+static lz_value **build_scan(lz_builder *b, const lz_node *node, lz_value *const *in, int axis,
+                             bool reverse)
+{
+    return lz_build_all(b, (lz_recipe){.op = LZ_OP_SCAN,
+                                       .n_in = node->n_in,
+                                       .in = in,
+                                       LZ_ATTRS({LZ_A_DIMENSION, .integer = axis},
+                                                {LZ_A_REVERSE, .integer = reverse}),
+                                       LZ_REGIONS(node->regions[0])});
+}
+
 bool lz_rule_reduce_window(lz_builder *b, const lz_node *node, lz_value **results)
 {
     lz_value **in = promoted_operands(b, node);
@@ -221,13 +233,39 @@ bool lz_rule_reduce_window(lz_builder *b, const lz_node *node, lz_value **result
             results, node,
             reduce_windows(b, node, node->n_out, in, node->regions[0], node->out->type));
     bool reverse = lz_attr_or(node, LZ_A_PADDING, 2 * axis, 0) == 0;
-    return lz_give_all(results, node,
-                       lz_build_all(b, (lz_recipe){.op = LZ_OP_SCAN,
-                                                   .n_in = node->n_in,
-                                                   .in = in,
-                                                   LZ_ATTRS({LZ_A_DIMENSION, .integer = axis},
-                                                            {LZ_A_REVERSE, .integer = reverse}),
-                                                   LZ_REGIONS(node->regions[0])}));
+    return lz_give_all(results, node, build_scan(b, node, in, axis, reverse));
+}
+
+/* A few long lines would leave most of a GPU idle. So each block of a line is scanned by itself,
+   and is then combined with the running total of the blocks before it. */
+bool lz_rule_scan(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    enum { BLOCK = 2048, FEWEST_BLOCKS = 16, THREADS_EACH = 512 };
+    lz_value *x = node->in[0], *init = node->in[1];
+    int axis = (int)lz_attr_int(node, LZ_A_DIMENSION);
+    int64_t length = x->type.dims[axis], blocks = lz_divide_up(length, BLOCK);
+    lz_op op = lz_combiner_of(node->regions[0]);
+    if (blocks < FEWEST_BLOCKS || op == LZ_OP_COUNT ||
+        lz_count_of(x) / length >= lz_traits_of(b)->filling_threads / THREADS_EACH ||
+        (lz_dtype_is(x->type.dtype, LZ_FLOAT) && lz_dtypes[x->type.dtype].bits < 32) ||
+        !absorbs_itself(b, node->regions[0], &init))
+        return false;
+
+    lz_ints reversed = {lz_attr_int(node, LZ_A_REVERSE) != 0, (const int64_t[]){1}};
+    int64_t before = lz_product_of(x->type.dims, 0, axis), after = lz_count_of(x) / before / length;
+    const int64_t none[3] = {0};
+    x = lz_build_reverse(b, lz_build_reshape(b, x, LZ_INTS(before, length, after)), reversed);
+    x = lz_build_pad(b, x, init, none, (const int64_t[]){0, blocks * BLOCK - length, 0}, none);
+    x = lz_build_reshape(b, x, LZ_INTS(before, blocks, BLOCK, after));
+    lz_value *totals = lz_build_reduce(b, op, x, LZ_INTS(2));
+    totals = lz_build_pad(b, *build_scan(b, node, (lz_value *[]){totals, init}, 1, false), init,
+                          (const int64_t[]){0, 1, 0}, (const int64_t[]){0, -1, 0}, none);
+    x = lz_build_binary(b, op,
+                        lz_build_broadcast(b, totals, lz_shape_of(x->type), LZ_INTS(0, 1, 3)),
+                        *build_scan(b, node, (lz_value *[]){x, init}, 2, false));
+    x = lz_build_reshape(b, x, LZ_INTS(before, blocks * BLOCK, after));
+    x = lz_build_reverse(b, lz_build_slice_axis(b, x, 1, 0, length), reversed);
+    return lz_give(results, lz_build_reshape(b, x, lz_shape_of(node->out->type)));
 }
 
 /* select_and_scatter */

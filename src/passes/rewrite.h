@@ -80,8 +80,12 @@ lz_value *lz_build_flipped(lz_builder *b, lz_value *x);
 lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t *low,
                        const int64_t *high, const int64_t *interior);
 
-/* Of [batch..., m, k] and [batch..., k, n]. */
+/* Of [batch..., m, k] and [batch..., k, n], in the highest precision or in that which a node asks.
+ */
 lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
+lz_value *lz_build_product_for(lz_builder *b, const lz_node *node, lz_value *x, lz_value *y);
+/* A custom call whose result has the type of its operand. */
+lz_value *lz_build_call_on(lz_builder *b, const char *target, lz_value *x);
 
 /* A part of the rule for reduce, for an argmax or an argmin. */
 lz_rule lz_split_extreme;

@@ -5,6 +5,7 @@
    Below, matrices are [batch, rows, columns], and only their lower triangles are read. */
 #include "passes/formula.h"
 #include "passes/rewrite.h"
+#include "routines/targets.h"
 
 enum { LARGEST_BLOCK = 32 };
 
@@ -168,7 +169,9 @@ bool lz_rule_cholesky(lz_builder *b, const lz_node *node, lz_value **results)
     bool lower = lz_attr_int(node, LZ_A_LOWER);
     lz_value *a = as_batch(b, node->in[0]);
     int64_t n = a->type.dims[1];
-    a = factor(b, lower ? a : lz_build_flipped(b, a));
+    bool calls = lz_traits_of(b)->gpu_targets && n > 2 * LARGEST_BLOCK && a->type.dims[0] <= n / 16;
+    a = lower ? a : lz_build_flipped(b, a);
+    a = calls ? lz_build_call_on(b, LZ_TARGET_GPU_CHOLESKY, a) : factor(b, a);
     lz_value *last = lz_build_slice_axis(b, rows_of(b, a, n - 1, n), 2, n - 1, n);
     a = LZ_FORMULA(b, "a, last: real(last) > 0 ? a : nan", a, spread(b, last, a));
     return give_batch(b, node, results, lower ? a : lz_build_flipped(b, a));

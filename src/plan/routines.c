@@ -28,6 +28,7 @@ static void describe_gemm(const lz_planner *p, const lz_node *node, lz_step *ste
     lz_gemm *gemm = LZ_NEW(p->options.lasting, lz_gemm, 1);
     *gemm = (lz_gemm){.dtype = result.dtype,
                       .threads = p->options.threads,
+                      .exact = lz_asks_highest_precision(node),
                       .m = result.dims[last - 1],
                       .n = result.dims[last],
                       .k = node->in[0]->type.dims[last],
@@ -56,11 +57,6 @@ void lz_describe_attention(const lz_planner *p, const lz_group *group, bool in_p
     step->attention = LZ_COPY(p->options.lasting, &attention, 1);
 }
 
-static bool asks_highest_precision(const lz_node *node)
-{
-    return lz_ints_find(lz_attr_ints(node, LZ_A_PRECISION), LZ_PRECISION_CONFIG_HIGHEST) >= 0;
-}
-
 static void describe_conv(const lz_planner *p, const lz_node *node, lz_step *step)
 {
     lz_type input = node->in[0]->type, kernel = node->in[1]->type, output = node->out->type;
@@ -77,7 +73,7 @@ static void describe_conv(const lz_planner *p, const lz_node *node, lz_step *ste
     lz_conv *conv = LZ_NEW(p->options.lasting, lz_conv, 1);
     *conv = (lz_conv){.dtype = output.dtype,
                       .threads = p->options.threads,
-                      .exact = asks_highest_precision(node),
+                      .exact = lz_asks_highest_precision(node),
                       .groups = groups,
                       .batch = output.dims[out[0]],
                       .in_features = kernel.dims[ker[1]],

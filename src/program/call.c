@@ -109,6 +109,12 @@ static void find_overlaps(call *c)
     }
 }
 
+static bool is_usable(const lz_array *array)
+{
+    return lz_array_is_contiguous(array) &&
+           lz_suits_kernels(lz_array_device(array), lz_array_data(array));
+}
+
 static lz_array *in_use(const operand *o)
 {
     return o->stand_in ? o->stand_in : o->given;
@@ -118,7 +124,7 @@ static void prepare_argument(call *c, int index)
 {
     operand *o = &c->operands[index];
     check_device(c, "argument", index, o->given);
-    bool usable = lz_array_is_contiguous(o->given);
+    bool usable = is_usable(o->given);
     if (is_donated(c, index))
         usable &= !o->overlapped && (o->in_place || lz_array_is_donatable(o->given));
     if (!usable)
@@ -134,7 +140,7 @@ static void prepare_result(call *c, int index)
     if (alias >= 0 && !o->given) {
         lz_block *block = in_use(&c->operands[alias])->storage->block;
         lz_throw_if(lz_array_of_block(block, type.dtype, type.rank, type.dims, &o->stand_in));
-    } else if (alias < 0 && (o->overlapped || !lz_array_is_contiguous(o->given))) {
+    } else if (alias < 0 && (o->overlapped || !is_usable(o->given))) {
         lz_throw_if(
             lz_array_alloc(type.dtype, type.rank, type.dims, c->about->device, &o->stand_in));
     }

@@ -27,6 +27,7 @@ enum { LZ_GEMM_BATCH_AXES = 4 };
 typedef struct lz_gemm {
     lz_dtype dtype;
     int threads;
+    bool exact; /* HIGHEST precision: a GPU may not round the factors to TF32 */
     int64_t m, n, k;
     int64_t a_m_stride, a_k_stride, b_k_stride, b_n_stride;
     int n_batch;

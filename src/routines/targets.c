@@ -14,8 +14,35 @@ typedef struct added_target {
 static const added_target *_Atomic added;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
+/* A program may name these itself, with any types. */
+static lz_status prepare_for_gpu(lz_target_call *call)
+{
+    const lz_type *x = call->types;
+    bool factors = strcmp(call->target->name, LZ_TARGET_GPU_CHOLESKY) == 0;
+    bool fits = call->n_operands == 1 && call->n_results == 1 && lz_type_equal(x[0], x[1]) &&
+                x->rank == 2 + factors && x->dtype >= (factors ? LZ_F32 : LZ_C64) &&
+                x->dtype <= LZ_C128 && lz_type_elements(*x) > 0 &&
+                (!factors || x->dims[1] == x->dims[2]);
+    return fits ? LZ_OK : lz_fail(LZ_ERR_PROGRAM, "the types of the call do not suit it");
+}
+
+static lz_status refuse_on_host(const lz_target_call *call, void *const *buffers, void *workspace)
+{
+    (void)call, (void)buffers, (void)workspace;
+    return lz_fail(LZ_ERR_UNSUPPORTED, "it is only for the compiler's own use on a GPU");
+}
+
+static const lz_target gpu_targets[] = {
+    {LZ_TARGET_GPU_FFT, prepare_for_gpu, refuse_on_host, NULL},
+    {LZ_TARGET_GPU_IFFT, prepare_for_gpu, refuse_on_host, NULL},
+    {LZ_TARGET_GPU_CHOLESKY, prepare_for_gpu, refuse_on_host, NULL},
+};
+
 const lz_target *lz_target_find(const char *name)
 {
+    for (int i = 0; i < LZ_COUNT_OF(gpu_targets); i++)
+        if (strcmp(gpu_targets[i].name, name) == 0)
+            return &gpu_targets[i];
     for (const lz_target *target = lz_lapack_targets; target->name; target++)
         if (strcmp(target->name, name) == 0)
             return target;

@@ -29,6 +29,13 @@ struct lz_target_call {
     int64_t workspace_bytes;
 };
 
+/* What the passes call for a back end with the trait gpu_targets. Each has one operand, and a
+   result of its type. The transforms take complex [rows, length] and do not scale; the last takes
+   [batch, n, n] and gives lower factors, or NaN. */
+#define LZ_TARGET_GPU_FFT "lazuli.gpu.fft"
+#define LZ_TARGET_GPU_IFFT "lazuli.gpu.ifft"
+#define LZ_TARGET_GPU_CHOLESKY "lazuli.gpu.cholesky"
+
 /* Copies the target and its name, for the life of the process. The name must be new. */
 lz_status lz_target_add(const lz_target *target);
 /* Among those added and those of lapack/lapack.h. NULL if there is none. */

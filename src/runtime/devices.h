@@ -19,6 +19,12 @@ static inline bool lz_same_device(lz_device a, lz_device b)
     return a.kind == b.kind && a.index == b.index;
 }
 
+/* Whether compiled code can use a buffer that begins there. A GPU's moves 16 bytes at a time. */
+static inline bool lz_suits_kernels(lz_device device, const void *address)
+{
+    return lz_is_host(device) || (uintptr_t)address % 16 == 0;
+}
+
 /* Fails, saying why, if the device cannot be used. */
 lz_status lz_check_device(lz_device device);
 

@@ -90,8 +90,7 @@ BAD_INPUT = {
     "run sum.mlir --entry other": "sum.mlir has no function @other",
     "show negate.mlir": "i32[?], so its sizes must be given with --input",
     "run negate.mlir --input i.npy --output-dir x.npy/out": "x.npy/out: cannot make the folder",
-    "run sum.mlir --device cuda": "no CUDA back end",
-    "show sum.mlir --stage cuda": "no CUDA back end",
+    "run sum.mlir --device cuda:99": "cannot use cuda:99: ",
 }
 BAD_USAGE = {
     "": "expected a command",

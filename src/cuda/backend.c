@@ -1,0 +1,362 @@
+/* Turning each step of a plan into commands, and queueing them when the step is run. */
+#include "cuda/backend.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/integers.h"
+#include "cuda/graphs.h"
+#include "cuda/routines.h"
+#include "runtime/buffers.h"
+
+/* Fewer launches cost less than a graph's, and more take too long to record. */
+enum { FEWEST_RECORDED = 3, MOST_RECORDED = 1 << 14 };
+
+typedef struct span {
+    const lz_step *step;
+    int begin, end; /* among the commands */
+} span;
+
+struct lz_code {
+    lz_commands commands;
+    lz_hash_set spans;
+    int exchange; /* the command that exchanges slots 0 and 1, of as many bytes as slot 2's address
+                   */
+    int n_slots;
+    lz_graphs *graphs; /* NULL if its runs cannot be recorded */
+    lz_device device;
+    char *constants;
+    int64_t constant_bytes;
+};
+
+static bool is_set_to(const char *variable, const char *value)
+{
+    const char *setting = getenv(variable);
+    return setting && strcmp(setting, value) == 0;
+}
+
+bool lz_cuda_is_deterministic(void)
+{
+    return is_set_to("LAZULI_DETERMINISTIC", "1");
+}
+
+bool lz_cuda_allows_tf32(void)
+{
+    return !is_set_to("LAZULI_TF32", "0");
+}
+
+static bool implements(const lz_target_call *call)
+{
+    return lz_is_gpu_factorisation(call) || lz_is_gpu_transform(call);
+}
+
+static uint64_t hash_of(const lz_step *step)
+{
+    return lz_hash_mix(0, (uintptr_t)step);
+}
+
+/* Loading */
+
+typedef struct loader {
+    const lz_plan *plan;
+    lz_load_options options;
+    lz_code *code;
+    lz_commands *c;
+    int *steps_using; /* by slot */
+    const lz_slot *slots;
+} loader;
+
+static lz_operand *places_of(const loader *l, lz_slots slots)
+{
+    lz_operand *places = LZ_NEW(l->options.per_kernel, lz_operand, slots.n);
+    for (int i = 0; i < slots.n; i++)
+        places[i].slot = slots.at[i];
+    return places;
+}
+
+static bool is_same_buffer(const lz_slot *a, const lz_slot *b)
+{
+    return a == b || (a->kind == b->kind && a->kind != LZ_SLOT_CONSTANT && a->at == b->at);
+}
+
+static lz_cuda_request request_for(const loader *l, const lz_step *step)
+{
+    const lz_kernel *kernel = l->plan->kernels[step->kernel];
+    const int *slots = step->parameters.at;
+    int *memory = LZ_NEW(l->options.per_kernel, int, step->parameters.n);
+    int64_t *bytes = LZ_NEW(l->options.per_kernel, int64_t, step->parameters.n);
+    for (int i = 0; i < step->parameters.n; i++) {
+        const lz_slot *slot = &l->plan->slots[slots[i]];
+        while (!is_same_buffer(&l->plan->slots[slots[memory[i]]], slot))
+            memory[i]++;
+        bytes[i] = slot->bytes;
+    }
+    return (lz_cuda_request){kernel, kernel->parts, memory, bytes, lz_cuda_is_deterministic()};
+}
+
+static void add_kernel(const loader *l, const lz_step *step)
+{
+    lz_cuda_request request = request_for(l, step);
+    const lz_operand *parameters = places_of(l, step->parameters);
+    for (int i = 0; i < request.kernel->n_parts; i++, request.part++) {
+        l->c->reserved = 0;
+        lz_add_part(l->c, &request, parameters);
+    }
+}
+
+static int position_among(lz_slots slots, int slot)
+{
+    for (int i = 0; i < slots.n; i++)
+        if (slots.at[i] == slot)
+            return i;
+    return -1;
+}
+
+/* cuBLASLt stores only the sum, so nothing else may need the product. */
+static bool add_product_with_addend(const loader *l, const lz_step *step, lz_product_operands p)
+{
+    int product = p.result.slot;
+    lz_addend addend = lz_addend_of(step->gemm, l->plan->kernels[step->kernel],
+                                    position_among(step->parameters, product));
+    if (addend.kind == LZ_ADD_NOTHING)
+        return false;
+    p.result.slot = step->parameters.at[addend.sum];
+    p.addend.slot = step->parameters.at[addend.addend];
+    bool spare = l->plan->slots[product].kind == LZ_SLOT_TEMPORARY && l->steps_using[product] == 1;
+    return (p.result.slot == product || spare) && lz_add_product(l->c, step->gemm, p, addend);
+}
+
+/* Returns whether the step's kernel has been seen to as well. */
+static bool add_routine(const loader *l, const lz_step *step)
+{
+    lz_commands *c = l->c;
+    lz_operand *o = places_of(l, step->operands);
+    for (int i = 0; i < step->operands.n && i < LZ_COUNT_OF(step->offsets); i++)
+        o[i].offset = step->offsets[i];
+    switch (step->kind) {
+    case LZ_STEP_KERNEL: break;
+    case LZ_STEP_COPY: lz_add_copy(c, o[1], o[0], l->plan->slots[o[1].slot].bytes); break;
+    case LZ_STEP_CONV: lz_add_convolution(c, step->conv, o[0], o[1], o[2]); break;
+    case LZ_STEP_ORDERING: lz_add_ordering(c, step->ordering, o[0], o[1]); break;
+    case LZ_STEP_GEMM: {
+        lz_product_operands p = {.a = o[0], .b = o[1], .result = o[2]};
+        if (step->kernel != LZ_NO_KERNEL && add_product_with_addend(l, step, p))
+            return true;
+        lz_add_product(c, step->gemm, p, (lz_addend){0});
+        break;
+    }
+    case LZ_STEP_MERGE_SORT: {
+        lz_cuda_request comparator = request_for(l, step);
+        lz_add_sort_by(c, step->ordering, &comparator, places_of(l, step->parameters),
+                       position_among(step->parameters, o->slot));
+        return true;
+    }
+    default:
+        assert(step->kind == LZ_STEP_CALL);
+        (lz_is_gpu_transform(step->call) ? lz_add_transform : lz_add_factorisation)(c, step->call,
+                                                                                    o);
+    }
+    return false;
+}
+
+static int add_step(loader *l, const lz_step *step)
+{
+    lz_commands *c = l->c;
+    span s = {.step = step, .begin = c->list.n};
+    c->reserved = 0;
+    lz_arena_reset(l->options.per_kernel);
+    if (!add_routine(l, step) && step->kernel != LZ_NO_KERNEL)
+        add_kernel(l, step);
+    s.end = c->list.n;
+    lz_hash_add(&l->code->spans, c->lasting, hash_of(step), LZ_COPY(c->lasting, &s, 1));
+    return s.end - s.begin;
+}
+
+static void list(const loader *l, const char *line)
+{
+    if (l->c->listing)
+        lz_text_format(l->c->listing, "// %s\n", line);
+}
+
+static double add_steps(loader *l, lz_steps steps);
+
+static double add_control(loader *l, const lz_step *step)
+{
+    double commands = 0;
+    l->c->unrecordable |= !step->trips;
+    for (int i = step->trips ? 1 : 0; i < step->n_branches; i++) {
+        list(l, step->kind == LZ_STEP_CASE ? "branch {"
+                : step->trips              ? "a counted loop {"
+                : i                        ? "do {"
+                                           : "while {");
+        commands += (double)lz_greatest(step->trips, 1) * add_steps(l, step->branches[i]);
+        list(l, "}");
+    }
+    return commands;
+}
+
+/* Returns how many commands a run of them queues, if that is known. */
+static double add_steps(loader *l, lz_steps steps)
+{
+    double commands = 0;
+    for (const lz_step *step = steps.at; step < steps.at + steps.n; step++) {
+        if (step->kind == LZ_STEP_WHILE || step->kind == LZ_STEP_CASE) {
+            commands += add_control(l, step);
+        } else if (step->kind == LZ_STEP_EXPECT ||
+                   (step->kind == LZ_STEP_CALL && !implements(step->call))) {
+            list(l, "a step on the host");
+            l->c->unrecordable = true;
+        } else {
+            commands += add_step(l, step);
+        }
+    }
+    return commands;
+}
+
+static void count_uses(loader *l, lz_steps steps)
+{
+    for (const lz_step *step = steps.at; step < steps.at + steps.n; step++) {
+        for (int i = 0; i < step->operands.n; i++)
+            l->steps_using[step->operands.at[i]]++;
+        for (int i = 0; i < step->parameters.n; i++)
+            l->steps_using[step->parameters.at[i]] +=
+                position_among(step->operands, step->parameters.at[i]) < 0;
+        for (int i = 0; i < step->n_branches; i++)
+            count_uses(l, step->branches[i]);
+    }
+}
+
+static void add_exchange(const loader *l)
+{
+    lz_cuda_source source = {NULL, "u8 *a, u8 *b, u64 bytes", "    exchange(a, b, bytes);\n", 256};
+    list(l, "after a loop, for state that has changed places:");
+    l->code->exchange = l->c->list.n;
+    lz_add_launch(l->c, source, 512, 0, LZ_OPERANDS({0, 0}, {1, 0}, {2, 0}));
+}
+
+static int64_t padded_bytes(const lz_slot *slot)
+{
+    return slot->kind == LZ_SLOT_CONSTANT ? lz_round_up(slot->bytes, LZ_BUFFER_ALIGNMENT) : 0;
+}
+
+static void upload_constants(loader *l)
+{
+    lz_code *code = l->code;
+    lz_slot *slots = LZ_COPY(l->options.lasting, l->plan->slots, l->plan->n_slots);
+    for (int i = 0; i < code->n_slots; i++)
+        code->constant_bytes += padded_bytes(&slots[i]);
+    if (!code->constant_bytes)
+        return;
+    char *next = code->constants = lz_buffer_alloc(code->device, code->constant_bytes);
+    lz_throw_if(next ? LZ_OK : LZ_ERR_MEMORY);
+    for (lz_slot *slot = slots; slot < slots + code->n_slots; next += padded_bytes(slot++))
+        if (slot->kind == LZ_SLOT_CONSTANT) {
+            lz_throw_if(lz_transfer(code->device, next, LZ_HOST, slot->constant, slot->bytes));
+            slot->constant = next;
+        }
+    l->slots = slots;
+}
+
+static void load_plan(void *context)
+{
+    loader *l = context;
+    lz_commands *c = l->c;
+    l->steps_using = LZ_NEW(c->temporary, int, l->plan->n_slots);
+    count_uses(l, l->plan->steps);
+    double commands = add_steps(l, l->plan->steps);
+    if (l->plan->n_exchanged)
+        add_exchange(l);
+    if (!c->gpu) {
+        lz_cuda_print_kernels(l->options.listing, c->kernels.n, c->kernels.at);
+        lz_text_format(l->options.listing, "\n// The commands:\n%s",
+                       c->listing->n ? c->listing->at : "");
+        return;
+    }
+    lz_commands_load(c, l->options.no_cache);
+    upload_constants(l);
+    if (!c->unrecordable && commands >= FEWEST_RECORDED && commands <= MOST_RECORDED &&
+        !is_set_to("LAZULI_GRAPHS", "0")) {
+        l->code->graphs = LZ_NEW(c->lasting, lz_graphs, 1);
+        lz_add_cleanup(c, lz_graphs_destroy, l->code->graphs);
+    }
+}
+
+static void unload(lz_code *code)
+{
+    lz_commands_release(&code->commands);
+    lz_buffer_free(code->device, code->constants, code->constant_bytes);
+}
+
+static lz_loaded load(const lz_plan *plan, lz_load_options options)
+{
+    lz_code *code = LZ_NEW(options.lasting, lz_code, 1);
+    lz_text listing = {.arena = options.temporary};
+    *code = (lz_code){.commands = {.lasting = options.lasting, .temporary = options.temporary},
+                      .n_slots = plan->n_slots,
+                      .device = options.device};
+    if (options.listing)
+        code->commands.listing = &listing;
+    else
+        lz_throw_if(lz_gpu_find(options.device.index, &code->commands.gpu));
+    loader l = {plan, options, code, .c = &code->commands};
+    lz_status status = lz_try(load_plan, &l);
+    if (status != LZ_OK)
+        unload(code);
+    lz_throw_if(status);
+    return (lz_loaded){code, code->commands.workspace_bytes, code->constant_bytes, false, l.slots};
+}
+
+/* Running */
+
+static bool is_span_of(const void *item, const void *step)
+{
+    return ((const span *)item)->step == step;
+}
+
+static void run(const lz_code *code, const lz_step *step, void *const *addresses, void *workspace)
+{
+    const span *s = lz_hash_find(&code->spans, hash_of(step), is_span_of, step);
+    lz_commands_issue(&code->commands, s->begin, s->end, addresses, workspace);
+}
+
+static void exchange(const lz_code *code, void *a, void *b, int64_t bytes)
+{
+    lz_commands_issue(&code->commands, code->exchange, code->exchange + 1,
+                      (void *[]){a, b, (void *)bytes}, NULL);
+}
+
+typedef struct supervision {
+    lz_code *code;
+    lz_graph_run run;
+} supervision;
+
+static void queue_run(void *context)
+{
+    supervision *s = context;
+    if (s->code->graphs)
+        lz_graphs_run(s->code->commands.gpu, s->code->graphs, &s->run);
+    else
+        s->run.steps(s->run.context);
+}
+
+static lz_status supervise(lz_code *code, void **addresses, void *workspace,
+                           void (*steps)(void *context), void *context)
+{
+    supervision s = {code, {code->n_slots, addresses, workspace, steps, context}};
+    lz_status status = lz_gpu_try(code->commands.gpu, queue_run, &s);
+    return status == LZ_ERR_MEMORY ? LZ_ERR_DEVICE : status; /* that would promise no writes */
+}
+
+const lz_backend lz_cuda_backend = {
+    .load = load,
+    .run = run,
+    .unload = unload,
+    .traits = {.filling_threads = 1 << 18,
+               .uncut_loops = true,
+               .own_functions = true,
+               .narrow_products = true,
+               .gpu_targets = true},
+    .supervise = supervise,
+    .implements = implements,
+    .exchange = exchange,
+};

@@ -1,0 +1,29 @@
+// What is done to a batch of matrices around cuSOLVER. T is f32 or f64, and a complex element is
+// two of them. Each thread takes one T of `count`.
+
+DEVICE u64 own_index() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Clears all that is on the other side of the diagonal, taking the matrices as row-major.
+template <class T>
+DEVICE void keep_triangle(T *a, u64 count, u32 rows, u32 columns, u32 parts, u32 upper)
+{
+    u64 i = own_index(), row = i / parts / columns % rows, column = i / parts % columns;
+    if (i < count && (upper ? column < row : column > row))
+        a[i] = 0;
+}
+
+// An iteration may never end on what is not finite, so that is cleared and its matrix marked.
+template <class T> DEVICE void screen(T *a, u64 count, u64 each, u32 *marked)
+{
+    u64 i = own_index();
+    if (i < count && a[i] - a[i] != 0)
+        a[i] = 0, marked[i / each] = 1;
+}
+
+// Fills with NaN the results of each matrix that was marked, or on which the solver failed.
+template <class T> DEVICE void spoil(T *a, u64 count, u64 each, const u32 *marked, const u32 *info)
+{
+    u64 i = own_index();
+    if (i < count && (marked[i / each] || info[i / each]))
+        a[i] = as_float(0x7fc00000u);
+}

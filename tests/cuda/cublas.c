@@ -1,0 +1,244 @@
+/* cuBLASLt: D = alpha * op(A) * op(B) + beta * C + bias, on column-major matrices. */
+#include <cublasLt.h>
+#include <math.h>
+
+#include "stand_in.h"
+
+enum { WORKSPACE_BYTES = 1000 };
+
+typedef struct operation {
+    cublasComputeType_t compute;
+    int32_t transposes[2];
+    uint32_t epilogue;
+    const void *bias;
+} operation;
+
+typedef struct layout {
+    cudaDataType type;
+    int32_t batch;
+    int64_t rows, columns, leading, batch_stride;
+} layout;
+
+typedef struct preference {
+    uint64_t workspace_bytes;
+    uint32_t schemes, alignments[4];
+} preference;
+
+#define SET_IF(name, member)                                                                       \
+    if (attribute == name && (REQUIRE(size == sizeof member), memcpy(&member, value, size)))       \
+    return CUBLAS_STATUS_SUCCESS
+
+const char *cublasLtGetStatusString(cublasStatus_t status)
+{
+    return status ? "failure" : "success";
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle)
+{
+    static char context;
+    require_context();
+    *handle = (cublasLtHandle_t)&context;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t description, size_t size,
+                                               cublasComputeType_t compute, cudaDataType_t scale)
+{
+    REQUIRE(size >= sizeof(operation));
+    REQUIRE(scale == (compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F));
+    *(operation *)description = (operation){compute, .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
+                                              cublasLtMatmulDescAttributes_t attribute,
+                                              const void *value, size_t size)
+{
+    operation *o = (operation *)description;
+    SET_IF(CUBLASLT_MATMUL_DESC_TRANSA, o->transposes[0]);
+    SET_IF(CUBLASLT_MATMUL_DESC_TRANSB, o->transposes[1]);
+    SET_IF(CUBLASLT_MATMUL_DESC_EPILOGUE, o->epilogue);
+    SET_IF(CUBLASLT_MATMUL_DESC_BIAS_POINTER, o->bias);
+    return CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t description, size_t size,
+                                                 cudaDataType type, uint64_t rows, uint64_t columns,
+                                                 int64_t leading)
+{
+    REQUIRE(size >= sizeof(layout) && leading >= (int64_t)rows);
+    *(layout *)description = (layout){type, 1, (int64_t)rows, (int64_t)columns, leading, 0};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t description,
+                                                cublasLtMatrixLayoutAttribute_t attribute,
+                                                const void *value, size_t size)
+{
+    layout *l = (layout *)description;
+    SET_IF(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, l->batch);
+    SET_IF(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, l->batch_stride);
+    return CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t wishes, size_t size)
+{
+    REQUIRE(size >= sizeof(preference));
+    *(preference *)wishes = (preference){0, CUBLASLT_REDUCTION_SCHEME_MASK, {256, 256, 256, 256}};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void *value, size_t size)
+{
+    preference *p = (preference *)wishes;
+    SET_IF(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, p->workspace_bytes);
+    SET_IF(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, p->schemes);
+    SET_IF(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, p->alignments[0]);
+    SET_IF(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, p->alignments[1]);
+    SET_IF(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, p->alignments[2]);
+    SET_IF(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, p->alignments[3]);
+    return CUBLAS_STATUS_INVALID_VALUE;
+}
+
+/* Its one algorithm wants all the alignment that it was promised. It has no bias in f64. */
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
+                                              cublasLtMatmulDesc_t description,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t wishes, int wanted,
+                                              cublasLtMatmulHeuristicResult_t results[], int *found)
+{
+    const operation *o = (const operation *)description;
+    require_context();
+    REQUIRE(handle && a && b && c && d && wanted > 0);
+    REQUIRE(((const preference *)wishes)->workspace_bytes >= WORKSPACE_BYTES);
+    *found = o->compute != CUBLAS_COMPUTE_64F || o->epilogue == CUBLASLT_EPILOGUE_DEFAULT;
+    *results = (cublasLtMatmulHeuristicResult_t){.workspaceSize = WORKSPACE_BYTES};
+    memcpy(&results->algo, wishes, sizeof(preference));
+    return *found ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+typedef struct matmul {
+    operation operation;
+    layout layouts[4];
+    const void *matrices[4];
+    double alpha, beta;
+    void *workspace;
+} matmul;
+
+static int bytes_of(cudaDataType type)
+{
+    return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+}
+
+static double element(cudaDataType type, const void *elements, int64_t i)
+{
+    switch (type) {
+    case CUDA_R_64F: return ((const double *)elements)[i];
+    case CUDA_R_32F: return ((const float *)elements)[i];
+    case CUDA_R_16F: return ((const _Float16 *)elements)[i];
+    default:
+        return (union {
+                   uint32_t bits;
+                   float x;
+               }){(uint32_t)((const uint16_t *)elements)[i] << 16}
+            .x;
+    }
+}
+
+static void set_element(cudaDataType type, void *elements, int64_t i, double x)
+{
+    uint32_t bits = (union {
+                        float x;
+                        uint32_t bits;
+                    }){(float)x}
+                        .bits;
+    switch (type) {
+    case CUDA_R_64F: ((double *)elements)[i] = x; break;
+    case CUDA_R_32F: ((float *)elements)[i] = (float)x; break;
+    case CUDA_R_16F: ((_Float16 *)elements)[i] = (_Float16)x; break;
+    default:
+        ((uint16_t *)elements)[i] = isnan(x) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    }
+}
+
+static int64_t index_in(const layout *l, int64_t batch, int64_t row, int64_t column)
+{
+    return batch * l->batch_stride + column * l->leading + row;
+}
+
+static double factor(const matmul *m, int which, int64_t batch, int64_t row, int64_t column)
+{
+    const layout *l = &m->layouts[which];
+    double x = element(l->type, m->matrices[which],
+                       m->operation.transposes[which] ? index_in(l, batch, column, row)
+                                                      : index_in(l, batch, row, column));
+    return m->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? as_tf32((float)x) : x;
+}
+
+static int64_t size_of_factor(const matmul *m, int which, bool columns)
+{
+    return columns != (m->operation.transposes[which] == CUBLAS_OP_T) ? m->layouts[which].columns
+                                                                      : m->layouts[which].rows;
+}
+
+static void run_matmul(const void *data)
+{
+    const matmul *m = data;
+    const layout *d = &m->layouts[3];
+    int64_t depth = size_of_factor(m, 0, true);
+    memset(m->workspace, 0xff, WORKSPACE_BYTES);
+    for (int64_t i = 0; i < d->batch * d->columns * d->rows; i++) {
+        int64_t row = i % d->rows, column = i / d->rows % d->columns,
+                batch = i / d->rows / d->columns;
+        double sum = 0;
+        for (int64_t k = 0; k < depth; k++)
+            sum += factor(m, 0, batch, row, k) * factor(m, 1, batch, k, column);
+        sum = m->alpha * (d->type == CUDA_R_64F ? sum : (float)sum);
+        if (m->beta)
+            sum += m->beta *
+                   element(d->type, m->matrices[2], index_in(&m->layouts[2], batch, row, column));
+        if (m->operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
+            sum += element(d->type, m->operation.bias, row);
+        set_element(d->type, (void *)m->matrices[3], index_in(d, batch, row, column), sum);
+    }
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
+                              const void *alpha, const void *a, cublasLtMatrixLayout_t a_layout,
+                              const void *b, cublasLtMatrixLayout_t b_layout, const void *beta,
+                              const void *c, cublasLtMatrixLayout_t c_layout, void *d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t *algorithm, void *workspace,
+                              size_t workspace_bytes, cudaStream_t stream)
+{
+    const operation *o = (const operation *)description;
+    cudaDataType scale = o->compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
+    matmul m = {
+        *o,
+        {*(layout *)a_layout, *(layout *)b_layout, *(layout *)c_layout, *(layout *)d_layout},
+        {a, b, c, d},
+        element(scale, alpha, 0),
+        element(scale, beta, 0),
+        workspace};
+    const layout *result = &m.layouts[3];
+    REQUIRE(handle && workspace_bytes >= WORKSPACE_BYTES && (uintptr_t)workspace % 256 == 0);
+    require_on_device(workspace, workspace_bytes);
+    REQUIRE(size_of_factor(&m, 0, false) == result->rows &&
+            size_of_factor(&m, 1, true) == result->columns);
+    REQUIRE(size_of_factor(&m, 0, true) == size_of_factor(&m, 1, false));
+    REQUIRE(o->compute != CUBLAS_COMPUTE_32F_FAST_TF32 || result->type == CUDA_R_32F);
+    for (int i = 0; i < 4; i++) {
+        const layout *l = &m.layouts[i];
+        REQUIRE(l->type == result->type && l->batch == result->batch && l->batch_stride >= 0);
+        REQUIRE((uintptr_t)m.matrices[i] % ((const preference *)algorithm)->alignments[i] == 0);
+        require_on_device(m.matrices[i],
+                          index_in(l, l->batch - 1, l->rows, l->columns - 1) * bytes_of(l->type));
+    }
+    if (o->epilogue == CUBLASLT_EPILOGUE_BIAS)
+        require_on_device(o->bias, result->rows * bytes_of(result->type));
+    enqueue(stream, run_matmul, &m, sizeof m);
+    return CUBLAS_STATUS_SUCCESS;
+}

@@ -1,0 +1,185 @@
+/* cuSOLVER, whose routines are specified as LAPACK's are, on LAPACK. */
+#include <cusolverDn.h>
+#include <dlfcn.h>
+
+#include "stand_in.h"
+
+enum { DEVICE_BYTES = 160, HOST_BYTES = 40 };
+
+struct cusolverDnContext {
+    CUstream stream;
+};
+
+cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *handle)
+{
+    require_context();
+    *handle = calloc(1, sizeof **handle);
+    return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnCreateParams(cusolverDnParams_t *params)
+{
+    static char defaults;
+    *params = (cusolverDnParams_t)&defaults;
+    return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream)
+{
+    handle->stream = stream;
+    return CUSOLVER_STATUS_SUCCESS;
+}
+
+typedef struct call {
+    enum { GEQRF, ORGQR, GESVD, SYEVD, POTRF } routine;
+    cudaDataType type;
+    int m, n, k, lda, ldu, ldvt;
+    char jobs[2];
+    void *a, *vector, *u, *vt;
+    int *info;
+} call;
+
+static bool is_complex(cudaDataType type)
+{
+    return type == CUDA_C_32F || type == CUDA_C_64F;
+}
+
+static bool is_wide(cudaDataType type)
+{
+    return type == CUDA_R_64F || type == CUDA_C_64F;
+}
+
+/* The lengths of strings follow the other arguments, and a routine ignores what it does not take.
+ */
+static void lapack(const call *c, const char *real, const char *paired, const void *const a[18])
+{
+    char name[16];
+    snprintf(name, sizeof name, "%c%s_", "sdcz"[2 * is_complex(c->type) + is_wide(c->type)],
+             is_complex(c->type) ? paired : real);
+    void (*routine)() = dlsym(dlopen("libopenblas.so.0", RTLD_NOW), name);
+    REQUIRE(routine);
+    routine(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13],
+            a[14], a[15], a[16]);
+}
+
+#define LAPACK(real, paired, ...)                                                                  \
+    lapack(c, real, paired, (const void *[18]){__VA_ARGS__, (void *)1, (void *)1})
+
+static void run_call(const void *data)
+{
+    const call *c = data;
+    int count = 64 * (c->m + c->n);
+    char *work = malloc(32 * count), *reals = work + 16 * count;
+    /* A complex routine has one more argument before INFO. */
+    void *last = is_complex(c->type) ? (void *)reals : c->info;
+    switch (c->routine) {
+    case GEQRF:
+        LAPACK("geqrf", "geqrf", &c->m, &c->n, c->a, &c->lda, c->vector, work, &count, c->info);
+        break;
+    case ORGQR:
+        LAPACK("orgqr", "ungqr", &c->m, &c->n, &c->k, c->a, &c->lda, c->vector, work, &count,
+               c->info);
+        break;
+    case GESVD:
+        LAPACK("gesvd", "gesvd", &c->jobs[0], &c->jobs[1], &c->m, &c->n, c->a, &c->lda, c->vector,
+               c->u, &c->ldu, c->vt, &c->ldvt, work, &count, last, c->info);
+        break;
+    case SYEVD:
+        LAPACK("syev", "heev", &c->jobs[0], &c->jobs[1], &c->n, c->a, &c->lda, c->vector, work,
+               &count, last, c->info);
+        break;
+    case POTRF: LAPACK("potrf", "potrf", &c->jobs[1], &c->n, c->a, &c->lda, c->info); break;
+    }
+    REQUIRE(*c->info >= 0);
+    free(work);
+}
+
+static cusolverStatus_t add_call(cusolverDnHandle_t handle, call c, void *workspace, size_t bytes)
+{
+    REQUIRE(!is_recording(handle->stream) && bytes >= DEVICE_BYTES && c.lda >= c.m);
+    require_on_device(workspace, bytes);
+    require_on_device(c.info, sizeof *c.info);
+    require_on_device(c.a, (size_t)c.lda * c.n * 4 << is_complex(c.type) << is_wide(c.type));
+    enqueue(handle->stream, run_call, &c, sizeof c);
+    return CUSOLVER_STATUS_SUCCESS;
+}
+
+static char triangle(cublasFillMode_t mode)
+{
+    return mode == CUBLAS_FILL_MODE_LOWER ? 'L' : 'U';
+}
+
+static bool is_real_part(cudaDataType part, cudaDataType whole)
+{
+    return !is_complex(part) && is_wide(part) == is_wide(whole);
+}
+
+/* Defines a routine and its size query, which has the same parameters but for their constness. */
+#define UNWRAPPED(...) __VA_ARGS__
+#define GENERIC(name, PARAMETERS, valid, initializer)                                              \
+    cusolverStatus_t cusolverDnX##name##_bufferSize(cusolverDnHandle_t handle,                     \
+                                                    cusolverDnParams_t params, PARAMETERS(const),  \
+                                                    size_t *device_bytes, size_t *host_bytes)      \
+    {                                                                                              \
+        REQUIRE(handle &&params && (valid));                                                       \
+        *device_bytes = DEVICE_BYTES;                                                              \
+        *host_bytes = HOST_BYTES;                                                                  \
+        return CUSOLVER_STATUS_SUCCESS;                                                            \
+    }                                                                                              \
+    cusolverStatus_t cusolverDnX##name(cusolverDnHandle_t handle, cusolverDnParams_t params,       \
+                                       PARAMETERS(), void *workspace, size_t bytes,                \
+                                       void *host_workspace, size_t host_bytes, int *info)         \
+    {                                                                                              \
+        REQUIRE(params && (valid) && computing == type && host_bytes >= HOST_BYTES);               \
+        memset(host_workspace, 0, host_bytes);                                                     \
+        call c = {UNWRAPPED initializer, .type = type, .lda = lda, .a = a, .info = info};          \
+        return add_call(handle, c, workspace, bytes);                                              \
+    }
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+#define MATRIX(constness) cudaDataType type, constness void *a, int64_t lda
+#define VECTOR(constness) cudaDataType vector_type, constness void *vector
+
+#define GEQRF_PARAMETERS(c) int64_t m, int64_t n, MATRIX(c), VECTOR(c), cudaDataType computing
+GENERIC(geqrf, GEQRF_PARAMETERS, vector_type == type, (GEQRF, .m = m, .n = n, .vector = vector))
+
+#define GESVD_PARAMETERS(c)                                                                        \
+    signed char job_u, signed char job_vt, int64_t m, int64_t n, MATRIX(c), VECTOR(c),             \
+        cudaDataType u_type, c void *u, int64_t ldu, cudaDataType vt_type, c void *vt,             \
+        int64_t ldvt, cudaDataType computing
+GENERIC(gesvd, GESVD_PARAMETERS,
+        m >= n && ldu >= m && ldvt >= n && is_real_part(vector_type, type) && u_type == type &&
+            vt_type == type,
+        (GESVD, .m = m, .n = n, .ldu = ldu, .ldvt = ldvt, .jobs = {job_u, job_vt}, .vector = vector,
+         .u = u, .vt = vt))
+
+#define SYEVD_PARAMETERS(c)                                                                        \
+    cusolverEigMode_t job, cublasFillMode_t fill, int64_t n, MATRIX(c), VECTOR(c),                 \
+        cudaDataType computing
+GENERIC(syevd, SYEVD_PARAMETERS, is_real_part(vector_type, type),
+        (SYEVD, .m = n, .n = n, .vector = vector,
+         .jobs = {job == CUSOLVER_EIG_MODE_VECTOR ? 'V' : 'N', triangle(fill)}))
+
+#define POTRF_PARAMETERS(c) cublasFillMode_t fill, int64_t n, MATRIX(c), cudaDataType computing
+GENERIC(potrf, POTRF_PARAMETERS, n > 0, (POTRF, .m = n, .n = n, .jobs = {0, triangle(fill)}))
+
+#define ORGQR_FOR(name, T, type)                                                                   \
+    cusolverStatus_t cusolverDn##name##_bufferSize(cusolverDnHandle_t handle, int m, int n, int k, \
+                                                   const T *a, int lda, const T *tau, int *count)  \
+    {                                                                                              \
+        *count = DEVICE_BYTES / sizeof(T);                                                         \
+        return CUSOLVER_STATUS_SUCCESS;                                                            \
+    }                                                                                              \
+    cusolverStatus_t cusolverDn##name(cusolverDnHandle_t handle, int m, int n, int k, T *a,        \
+                                      int lda, const T *tau, T *workspace, int count, int *info)   \
+    {                                                                                              \
+        REQUIRE(m >= n && n >= k);                                                                 \
+        call c = {ORGQR, type, m, n, k, lda, .a = a, .vector = (T *)tau, .info = info};            \
+        return add_call(handle, c, workspace, count * sizeof(T));                                  \
+    }
+
+ORGQR_FOR(Sorgqr, float, CUDA_R_32F)
+ORGQR_FOR(Dorgqr, double, CUDA_R_64F)
+ORGQR_FOR(Cungqr, cuComplex, CUDA_C_32F)
+ORGQR_FOR(Zungqr, cuDoubleComplex, CUDA_C_64F)
