@@ -102,6 +102,32 @@ void lz_infer_dot_general(lz_verifier *v)
     yield_general_dot(v, NULL);
 }
 
+/* Before the axis of groups, the sizes have either nothing, or the batch axes and then those of the
+   ragged axis's kind, as far as that one. */
+static void check_group_sizes(const lz_verifier *v, int64_t ragged, bool is_contracted)
+{
+    lz_type x = lz_operand_type(v, 0), sizes = lz_operand_type(v, 2);
+    lz_ints batch = INTS_ATTR(v, LHS_BATCHING), summed = INTS_ATTR(v, LHS_CONTRACTING);
+    lz_sizes wanted;
+    wanted.rank = 0;
+    for (int i = 0, next_free = 0;; i++) {
+        while (lz_ints_find(batch, next_free) >= 0 || lz_ints_find(summed, next_free) >= 0)
+            next_free++;
+        int64_t axis = i < batch.n     ? batch.at[i]
+                       : is_contracted ? summed.at[i - batch.n]
+                                       : next_free++;
+        if (axis == ragged)
+            break;
+        lz_sizes_add(v, &wanted, x.dims[axis]);
+    }
+    lz_sizes_add(v, &wanted, sizes.dims[sizes.rank - 1]);
+    REQUIRE(v,
+            sizes.rank == 1 ||
+                lz_type_compatible(sizes, lz_tensor_type(sizes.dtype, wanted.rank, wanted.at)),
+            "group_sizes must be a vector or have the sizes %s, but is %s",
+            LIST(lz_sizes_list(&wanted)), TYPE(sizes));
+}
+
 /* One axis of the left operand is cut into groups. If it is a free axis, each group has its own
    slice of the right operand; if it is contracted, each has its own slice of the result. */
 void lz_infer_ragged_dot(lz_verifier *v)
@@ -117,6 +143,7 @@ void lz_infer_ragged_dot(lz_verifier *v)
     lz_check_length(v, "rhs_group_dimensions", grouping, is_free);
     const int64_t *groups = &sizes.dims[sizes.rank - 1];
     yield_general_dot(v, is_contracted ? groups : NULL);
+    check_group_sizes(v, ragged.at[0], is_contracted);
     REQUIRE(v, !is_free || lz_sizes_agree(y.dims[grouping.at[0]], *groups),
             "%s must have one slice for each of the %s groups", TYPE(y), NUMBER(*groups));
 }

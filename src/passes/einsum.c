@@ -149,9 +149,7 @@ static labelled for_each_group(lz_builder *b, labelled t, labelled sizes)
         lz_ints_join(b, added, t.labels)};
 }
 
-/* Every group's product is computed, and masked: so the work grows with the number of groups.
-   Before the axis of groups, the sizes have either no axes, or the batch axes and those of the
-   ragged one's kind that come before it. */
+/* Every group's product is computed, and masked: so the work grows with the number of groups. */
 bool lz_rule_ragged_dot(lz_builder *b, const lz_node *node, lz_value **results)
 {
     lz_type type = node->out->type;
@@ -169,10 +167,6 @@ bool lz_rule_ragged_dot(lz_builder *b, const lz_node *node, lz_value **results)
     bool is_summed = lz_ints_find(summed, ragged) >= 0;
     lz_ints leading = is_summed ? lz_ints_join(b, batch, summed) : result;
     int last = node->in[2]->type.rank - 1;
-    if (last > lz_ints_find(leading, ragged))
-        lz_throw_at(b->module, node->at, LZ_ERR_SHAPE,
-                    "chlo.ragged_dot: group_sizes %s has too many axes",
-                    lz_type_describe(node->in[2]->type).text);
     labelled sizes = {lz_build_convert(b, node->in[2], LZ_I64),
                       lz_ints_join(b, (lz_ints){last, leading.at}, LZ_INTS(GROUP))};
     labelled ends = {

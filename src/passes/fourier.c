@@ -216,13 +216,75 @@ static lz_value *transform_axis(lz_builder *b, lz_value *z, int axis, int sign)
     return lz_build_reshape(b, (calls ? transform_by_call : transform)(b, z, sign), shape);
 }
 
-/* The spectrum of a real signal of length n, from the first half of its last axis. */
-static lz_value *mirrored(lz_builder *b, lz_value *half, int64_t n)
+/* Real signals, along the last axis. One of even length n is read as a complex one of half that
+   length, whose spectrum mixes those of the even and the odd samples. */
+
+enum { SHORTEST_HALVED = 2 * USUAL_RADIX };
+
+static bool is_halved(int64_t n)
 {
-    int last = half->type.rank - 1;
-    lz_value *rest = lz_build_slice_axis(b, half, last, 1, n - n / 2);
-    rest = lz_build_unary(b, LZ_OP_CONJ, lz_build_reverse(b, rest, LZ_INTS(last)));
-    return lz_build_concatenate(b, 2, (lz_value *[]){half, rest}, last);
+    return n % 2 == 0 && n >= SHORTEST_HALVED;
+}
+
+static lz_value *part_of(lz_builder *b, lz_value *z, int64_t start, int64_t limit)
+{
+    return lz_build_slice_axis(b, z, z->type.rank - 1, start, limit);
+}
+
+static lz_value *joined(lz_builder *b, lz_value *first, lz_value *second)
+{
+    return lz_build_concatenate(b, 2, (lz_value *[]){first, second}, first->type.rank - 1);
+}
+
+static lz_value *mirror_of(lz_builder *b, lz_value *z)
+{
+    return lz_build_unary(b, LZ_OP_CONJ, lz_build_reverse(b, z, LZ_INTS(z->type.rank - 1)));
+}
+
+/* From one of the two spectra to twice the other, but for their last elements. */
+static lz_value *remix(lz_builder *b, lz_value *z, int sign)
+{
+    int last = z->type.rank - 1;
+    int64_t half = z->type.dims[last] - 1;
+    lz_value *low = part_of(b, z, 0, half), *high = mirror_of(b, part_of(b, z, 1, half + 1));
+    lz_value *w = lz_build_reshape(b, part_of(b, twiddles(b, half, 2, sign), 1, 2), LZ_INTS(half));
+    w = LZ_FORMULA(b, sign < 0 ? "w: complex(imag(w), -real(w))" : "w: complex(-imag(w), real(w))",
+                   w);
+    w = lz_build_broadcast(b, lz_build_convert(b, w, z->type.dtype), lz_shape_of(low->type),
+                           LZ_INTS(last));
+    return LZ_FORMULA(b, "low, high, w: (low + high) + w * (low - high)", low, high, w);
+}
+
+/* The first half of the spectrum, as that type. */
+static lz_value *transform_real(lz_builder *b, lz_value *x, lz_type type)
+{
+    int last = type.rank - 1;
+    int64_t n = x->type.dims[last];
+    if (!is_halved(n))
+        return part_of(b, transform_axis(b, lz_build_convert(b, x, type.dtype), last, -1), 0,
+                       n / 2 + 1);
+    lz_ints shape = lz_ints_join(b, (lz_ints){last, type.dims}, LZ_INTS(n / 2));
+    lz_value *z = lz_build_loaded(b, x, lz_tensor_type(type.dtype, shape.n, shape.at));
+    z = transform_axis(b, z, last, -1);
+    lz_value *first = part_of(b, z, 0, 1);
+    z = LZ_FORMULA(b, "z: complex(real(z) / 2, imag(z) / 2)", remix(b, joined(b, z, first), -1));
+    return joined(b, z, LZ_FORMULA(b, "z: complex(real(z) - imag(z), 0)", first));
+}
+
+/* The way back, which ignores the imaginary parts that no real signal could have. */
+static lz_value *transform_to_real(lz_builder *b, lz_value *z, lz_type type)
+{
+    int last = type.rank - 1;
+    int64_t n = type.dims[last];
+    if (!is_halved(n)) {
+        z = joined(b, z, mirror_of(b, part_of(b, z, 1, n - n / 2)));
+        return lz_build_part(b, transform_axis(b, z, last, 1), 0);
+    }
+    lz_type places = lz_with_dtype(z->type, n > INT32_MAX ? LZ_I64 : LZ_I32);
+    z = LZ_FORMULA(b, "z, k, last: complex(real(z), k == 0 | k == last ? 0 : imag(z))", z,
+                   lz_build_iota(b, places, last), lz_build_int(b, places, n / 2));
+    z = transform_axis(b, remix(b, z, 1), last, 1);
+    return lz_build_reshape(b, lz_build_stored(b, z), lz_shape_of(type));
 }
 
 bool lz_rule_fft(lz_builder *b, const lz_node *node, lz_value **results)
@@ -232,18 +294,17 @@ bool lz_rule_fft(lz_builder *b, const lz_node *node, lz_value **results)
     int last = type.rank - 1, first = type.rank - lz_attr_ints(node, LZ_A_SIZES).n;
     lz_value *z = node->in[0];
     if (kind == LZ_FFT_FORWARD || kind == LZ_FFT_FROM_REAL) {
-        z = transform_axis(b, lz_build_convert(b, z, type.dtype), last, -1);
-        z = lz_build_slice_axis(b, z, last, 0, type.dims[last]);
+        z = kind == LZ_FFT_FORWARD ? transform_axis(b, z, last, -1) : transform_real(b, z, type);
         for (int axis = last - 1; axis >= first; axis--)
             z = transform_axis(b, z, axis, -1);
         return lz_give(results, z);
     }
-    for (int axis = first; axis <= last; axis++)
-        z = transform_axis(
-            b, axis == last && kind == LZ_FFT_TO_REAL ? mirrored(b, z, type.dims[last]) : z, axis,
-            1);
+    for (int axis = first; axis < last; axis++)
+        z = transform_axis(b, z, axis, 1);
+    z = kind == LZ_FFT_INVERSE ? transform_axis(b, z, last, 1) : transform_to_real(b, z, type);
     lz_value *count = lz_build_int(b, lz_with_dtype(type, lz_dtype_real(type.dtype)),
                                    lz_product_of(type.dims, first, type.rank));
-    z = LZ_FORMULA(b, "z, n: complex(real(z) / n, imag(z) / n)", z, count);
-    return lz_give(results, lz_build_convert(b, z, type.dtype));
+    const char *scaled =
+        kind == LZ_FFT_INVERSE ? "z, n: complex(real(z) / n, imag(z) / n)" : "x, n: x / n";
+    return lz_give(results, LZ_FORMULA(b, scaled, z, count));
 }

@@ -282,6 +282,14 @@ def test_ragged_dot_agrees_with_jax(run_text, rng, x, y, sizes, axes, ragged, gr
     assert_near(run_text(one_op("chlo.ragged_dot", operands, [want], attributes), *operands)[0], want)
 
 
+def test_the_group_sizes_of_a_ragged_dot_are_verified(lazuli, tmp_path):
+    attributes = """ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [2],
+        rhs_contracting_dimensions = [2], lhs_ragged_dimensions = [1], rhs_group_dimensions = [0]>"""
+    text = one_op("chlo.ragged_dot", [A, A, np.ones((3, 2), "i4")], [A[..., :3]], attributes)
+    (tmp_path / "p.mlir").write_text(text)
+    assert "have the sizes [2, 2], but is i32[3,2]" in lazuli("verify", tmp_path / "p.mlir", status=1).stderr
+
+
 def test_a_reducer_may_branch(run_jax, rng):
     def largest(x):
         def choose(a, b):
