@@ -54,6 +54,7 @@ endif()
 if(LAZULI_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()
 
 if(SKBUILD)

@@ -2,6 +2,7 @@
 #include <err.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <malloc.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
@@ -174,7 +175,7 @@ static void show_progress(int64_t step, int64_t steps, double loss, double ms)
 static void train(trainer *t)
 {
     FILE *log = t->o.log ? fopen(t->o.log, "w") : NULL;
-    if (t->o.log && (!log || fputs("step,loss,ms,compiles,live_bytes\n", log) < 0))
+    if (t->o.log && (!log || fputs("step,loss,ms,compiles,live_bytes,heap_bytes\n", log) < 0))
         err(1, "%s", t->o.log);
     lz_metrics_reset();
     int64_t first = lz_optimizer_steps(t->optimizer) + 1;
@@ -184,8 +185,8 @@ static void train(trainer *t)
         total_ms += ms;
         show_progress(step, t->o.steps, loss, total_ms / (double)(step - first + 1));
         if (log)
-            fprintf(log, "%" PRId64 ",%.9g,%.3f,%" PRId64 ",%" PRId64 "\n", step, loss, ms,
-                    lz_metrics().compiles, lz_metrics().live_bytes);
+            fprintf(log, "%" PRId64 ",%.9g,%.3f,%" PRId64 ",%" PRId64 ",%zu\n", step, loss, ms,
+                    lz_metrics().compiles, lz_metrics().live_bytes, mallinfo2().uordblks);
         if (t->o.checkpoint && step % STEPS_PER_CHECKPOINT == 0 && step < t->o.steps)
             save(t);
     }

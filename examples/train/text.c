@@ -59,8 +59,10 @@ text text_read(const char *path)
     for (int64_t i = 0; i < t.length; i++)
         symbol_of[t.symbols[i]] = 1;
     for (int32_t point = 0; point < CODE_POINTS; point++)
-        if (symbol_of[point])
-            t.alphabet[symbol_of[point] = t.n_symbols++] = point;
+        if (symbol_of[point]) {
+            symbol_of[point] = t.n_symbols;
+            t.alphabet[t.n_symbols++] = point;
+        }
     for (int64_t i = 0; i < t.length; i++)
         t.symbols[i] = symbol_of[t.symbols[i]];
     free(symbol_of);

@@ -301,19 +301,57 @@ void lz_clear_program_cache(void)
 
 /* Cutting */
 
+enum { STRETCHES = 8 };
+
 typedef struct survey {
     lz_arena arena;
     lz_tensor *x;
     int steps;
+    tensor_list cut; /* with references */
 } survey;
 
-static void count_steps(void *context)
+static bool is_worth_storing(const lz_tensor *x)
+{
+    return x->n_in && x->type.kind == LZ_TYPE_TENSOR && x->step.op != LZ_STEP_BODY &&
+           x->step.op != LZ_OP_BROADCAST_IN_DIM;
+}
+
+static void add_to_cut(survey *s, lz_tensor *x)
+{
+    LZ_PUSH(&s->arena, s->cut, x);
+    lz_keep(x);
+}
+
+/* What stays pending behind a cut may be used again, as it is by a backward pass, and each such use
+   would be as large as the whole trace. So the trace is divided into stretches, and the cut also
+   computes what they pass to each other, if anything will still be able to reach it. */
+static void choose_cut(survey *s, lz_trace *trace)
+{
+    int length = trace->steps.n / STRETCHES + 1;
+    for (int i = length; i < trace->steps.n; i++) {
+        const lz_tensor *x = lz_trace_at(trace, trace->steps, i)->tensor;
+        for (int j = 0; j < x->n_in; j++) {
+            lz_traced *input = &trace->all.at[x->in[j]->place];
+            int made = input->number - trace->leaves.n;
+            if (made >= 0 && made / length < i / length && input->survives && !input->result &&
+                is_worth_storing(input->tensor)) {
+                input->result = true;
+                add_to_cut(s, input->tensor);
+            }
+        }
+    }
+    add_to_cut(s, s->x);
+}
+
+static void take_survey(void *context)
 {
     survey *s = context;
     lz_trace trace = {.arena = &s->arena};
-    lz_trace_reach(&trace, s->x);
+    lz_trace_add_result(&trace, s->x);
     lz_trace_walk(&trace);
     s->steps = trace.steps.n;
+    if (s->steps >= LZ_TRACE_LIMIT)
+        choose_cut(s, &trace);
 }
 
 /* A weight counts a shared tensor once for each way to it, so it may be far too high. Surveys are
@@ -321,15 +359,16 @@ static void count_steps(void *context)
    they are the state that the next part of a loop will start from. */
 lz_status lz_cut_trace(lz_context *context, lz_tensor *x)
 {
-    survey s = {lz_scratch_take(context), .x = x};
-    lz_status status = lz_try_locked(count_steps, &s);
-    lz_scratch_give_back(context, &s.arena);
-    if (status != LZ_OK)
-        return status;
-    if (s.steps >= LZ_TRACE_LIMIT)
-        return lz_compute(context, 1, &x, true);
-    x->weight = s.steps;
+    survey s = {.x = x};
+    lz_status status = lz_try_locked(take_survey, &s);
+    if (status == LZ_OK && s.cut.n)
+        status = lz_compute(context, s.cut.n, s.cut.at, true);
+    else if (status == LZ_OK)
+        x->weight = s.steps;
     context->next_survey =
         context->clock + lz_greatest(LZ_TRACE_LIMIT - s.steps, LZ_TRACE_LIMIT / 16);
-    return LZ_OK;
+    while (s.cut.n)
+        lz_drop(s.cut.at[--s.cut.n]);
+    lz_arena_free(&s.arena);
+    return status;
 }

@@ -150,8 +150,6 @@ lz_scope lz_scope_begin(void)
 static lz_tensor *unwind(lz_context *context, lz_scope scope)
 {
     lz_tensor *error = NULL;
-    if (context->starved != scope.opaque[STARVED])
-        error = lz_keep(lz_out_of_memory());
     if (context->refused > scope.opaque[HELD])
         context->refused = 0;
     while (context->held.n > scope.opaque[HELD]) {
@@ -162,6 +160,10 @@ static lz_tensor *unwind(lz_context *context, lz_scope scope)
             error = x;
         }
         lz_drop(unwanted);
+    }
+    if (context->starved != scope.opaque[STARVED]) { /* the others may only follow from it */
+        lz_drop(error);
+        error = lz_keep(lz_out_of_memory());
     }
     untrack(context, scope.opaque[TRACKED]);
     context->depth = scope.opaque[DEPTH];
