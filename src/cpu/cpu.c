@@ -106,6 +106,9 @@ static int64_t routine_bytes(lz_steps steps)
         switch (step->kind) {
         case LZ_STEP_GEMM: most = lz_greatest(most, lz_gemm_workspace(step->gemm)); break;
         case LZ_STEP_CONV: most = lz_greatest(most, lz_conv_workspace(step->conv)); break;
+        case LZ_STEP_SUPPLIED_GEMM:
+            most = lz_greatest(most, lz_supplied_workspace(step->gemm));
+            break;
         case LZ_STEP_ATTENTION:
             most = lz_greatest(most, lz_attention_workspace(step->attention));
             break;
@@ -245,39 +248,47 @@ static void run_contraction(const lz_step *step, launch *l, void *const *address
         run_kernel(l);
 }
 
-typedef struct weighing {
+typedef struct supply {
     const launch *launch;
     const lz_step *step;
-} weighing;
+    int64_t row_bytes;
+} supply;
 
 /* The kernel addresses whole matrices, so it is told where they would begin. */
-static void weigh_rows(void *context, int64_t begin, int64_t end, void *scores, void *weights,
-                       int worker)
+static void supply_rows(void *context, int64_t begin, int64_t end, void *scores, void *weights,
+                        int worker)
 {
-    const weighing *w = context;
-    const lz_step *step = w->step;
-    const lz_gemm *gemm = &step->attention->scores;
-    int64_t above = begin * gemm->n * lz_dtypes[gemm->dtype].bytes;
-    launch l = own_launch(w->launch, step->parameters.n, worker);
+    const supply *s = context;
+    const lz_step *step = s->step;
+    launch l = own_launch(s->launch, step->parameters.n, worker);
     for (int i = 0; i < step->parameters.n; i++) {
-        if (step->parameters.at[i] == step->operands.at[4])
-            l.parameters[i] = (char *)scores - above;
-        else if (step->parameters.at[i] == step->operands.at[5])
-            l.parameters[i] = (char *)weights - above;
+        if (step->parameters.at[i] == step->operands.at[0])
+            l.parameters[i] = (char *)weights - begin * s->row_bytes;
+        else if (scores && step->parameters.at[i] == step->operands.at[1])
+            l.parameters[i] = (char *)scores - begin * s->row_bytes;
     }
     run_box(&l, &(lz_box){{{begin, end}}}, worker);
+}
+
+static void run_supplied(const lz_step *step, launch *l, void *const *addresses, void *workspace)
+{
+    const lz_gemm *gemm = step->gemm;
+    supply s = {l, step, gemm->b_k_stride * gemm->b_n_stride * lz_dtypes[gemm->dtype].bytes};
+    lz_supplied_run(gemm, (char *)addresses[step->operands.at[1]] + step->offsets[0],
+                    (lz_supplier){supply_rows, &s}, addresses[step->operands.at[2]], workspace);
 }
 
 static void run_attention(const lz_step *step, launch *l, void *const *addresses, void *workspace)
 {
     const int *slots = step->operands.at;
-    lz_attention_operands operands = {(char *)addresses[slots[0]] + step->offsets[0],
-                                      (char *)addresses[slots[1]] + step->offsets[1],
-                                      (char *)addresses[slots[2]] + step->offsets[2],
+    lz_attention_operands operands = {(char *)addresses[slots[2]] + step->offsets[0],
+                                      (char *)addresses[slots[3]] + step->offsets[1],
+                                      (char *)addresses[slots[4]] + step->offsets[2],
                                       step->operands.n > 6 ? addresses[slots[6]] : NULL,
-                                      addresses[slots[3]]};
-    lz_attention_run(step->attention, operands, workspace,
-                     (lz_weigher){weigh_rows, &(weighing){l, step}});
+                                      addresses[slots[5]]};
+    const lz_gemm *scores = &step->attention->scores;
+    supply s = {l, step, scores->n * lz_dtypes[scores->dtype].bytes};
+    lz_attention_run(step->attention, operands, workspace, (lz_supplier){supply_rows, &s});
 }
 
 typedef struct comparison {
@@ -332,6 +343,7 @@ static void run(const lz_code *code, const lz_step *step, void *const *addresses
     case LZ_STEP_KERNEL: run_kernel(&l); break;
     case LZ_STEP_GEMM:
     case LZ_STEP_CONV: run_contraction(step, &l, addresses, rest); break;
+    case LZ_STEP_SUPPLIED_GEMM: run_supplied(step, &l, addresses, rest); break;
     case LZ_STEP_ATTENTION: run_attention(step, &l, addresses, rest); break;
     case LZ_STEP_MERGE_SORT: run_merge_sort(step, &l, addresses, rest); break;
     case LZ_STEP_ORDERING:

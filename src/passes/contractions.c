@@ -74,6 +74,16 @@ lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y)
     return lz_build_product_for(b, NULL, x, y);
 }
 
+/* A routine reads a transposed operand for nothing, so the conversion goes under such a view. */
+static lz_value *converted_in_place(lz_builder *b, lz_value *x, lz_dtype dtype)
+{
+    const lz_node *view = lz_producer(x, LZ_OP_VIEW);
+    if (!view || x->type.dtype == dtype || lz_count_of(view->in[0]) > lz_count_of(x))
+        return lz_build_convert(b, x, dtype);
+    return lz_build_view(b, lz_build_convert(b, view->in[0], dtype), lz_shape_of(x->type),
+                         lz_attr_ints(view, LZ_A_STRIDES), lz_attr_int(view, LZ_A_OFFSET));
+}
+
 /* x with its axes in three groups. The batch axes stay apart if the routine has room for them; each
    other group becomes one axis. */
 static lz_value *as_matrices(lz_builder *b, lz_value *x, lz_ints batch, lz_ints rows,
@@ -177,8 +187,8 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
         is_range(x_summed, n + 1, 1) && is_range(y_summed, n, 1) && is_range(y_free, n + 1, 1))
         return false;
 
-    x = as_matrices(b, lz_build_convert(b, x, dtype), x_batch, x_free, x_summed);
-    y = as_matrices(b, lz_build_convert(b, y, dtype), y_batch, y_summed, y_free);
+    x = as_matrices(b, converted_in_place(b, x, dtype), x_batch, x_free, x_summed);
+    y = as_matrices(b, converted_in_place(b, y, dtype), y_batch, y_summed, y_free);
     lz_value *product =
         routine ? lz_build_product_for(b, node, x, y) : multiply_and_reduce(b, x, y);
     product = lz_build_reshape(b, product, lz_shape_of(node->out->type));

@@ -367,7 +367,7 @@ static void form_sequence(lz_planner *p, lz_sequence *sequence)
     }
     if (!p->options.unfused && !p->options.traits->filling_threads)
         LZ_EACH (group, sequence->groups)
-            lz_find_attention(p, *group);
+            lz_find_supply(p, *group);
     LZ_EACH (group, sequence->groups)
         assign_passes(p, *group);
 }

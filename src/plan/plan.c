@@ -25,9 +25,9 @@ static void print_slots(lz_text *out, const lz_plan *plan, lz_slots slots)
 
 static void print_kind(lz_text *out, const lz_step *step)
 {
-    static const char *const names[] = {"",         "copy",       "gemm",      "convolution",
-                                        "ordering", "merge sort", "attention", "call",
-                                        "expect",   "case",       "while"};
+    static const char *const names[] = {"",         "copy",       "gemm",          "convolution",
+                                        "ordering", "merge sort", "supplied gemm", "attention",
+                                        "call",     "expect",     "case",          "while"};
     lz_text_put(out, names[step->kind]);
     if (step->kind == LZ_STEP_GEMM)
         lz_text_format(out, " %" PRId64 "x%" PRId64 "x%" PRId64, step->gemm->m, step->gemm->k,

@@ -38,9 +38,10 @@ typedef enum lz_step_kind {
     LZ_STEP_CONV,       /* input, filter, output; likewise */
     LZ_STEP_ORDERING,   /* keys, positions */
     LZ_STEP_MERGE_SORT, /* positions; its kernel is the comparator */
-    /* queries, keys, values, results, scores, weights, and perhaps a mask. Its kernel makes the
-       weights from the scores; those two have no memory but a few rows that the routine lends. */
-    LZ_STEP_ATTENTION,
+    /* In these two the kernel makes the weights, a few rows at a time. Weights and scores have no
+       memory but what the routine lends. */
+    LZ_STEP_SUPPLIED_GEMM, /* weights, a, c */
+    LZ_STEP_ATTENTION,     /* weights, scores, queries, keys, values, results, and perhaps a mask */
     /* A function on the host: the call's operands, then its results. */
     LZ_STEP_CALL,
     /* These are control flow. */
@@ -65,7 +66,7 @@ struct lz_step {
     lz_slots operands;
     int kernel;
     lz_slots parameters;
-    int64_t offsets[3]; /* bytes into a routine's first operands */
+    int64_t offsets[3]; /* bytes into the first operands that a routine reads */
     int64_t trips;      /* of a while, if they are known and not 0: its test then need not run */
     lz_step_summary summary;
     int n_branches;

@@ -2,7 +2,7 @@
 
    homes.c     decides which values are computed by their readers, and which are stored;
    groups.c    gathers the stored ones into groups, each of which becomes a step;
-   attention.c joins the groups that make up an attention;
+   strips.c    joins a product with the groups that make its weights;
    steps.c     lowers the groups, and gives values buffers, in place where it can;
    buffers.c   packs the temporary buffers into one block. */
 #ifndef LZ_PLAN_PLANNER_H
@@ -36,13 +36,15 @@ typedef struct lz_sequence {
     LZ_LIST(lz_group *) groups;
 } lz_sequence;
 
-/* What a product does first, if it is the second of an attention. */
-typedef struct lz_attention_parts {
-    const lz_node *first;
-    const lz_group *middle;
-    lz_value *weights, *mask; /* the mask may be NULL */
+/* A product's operand that a fusion makes a strip of rows at a time. */
+typedef struct lz_supply {
+    const lz_group *fusion;
+    lz_value *weights;
+    int operand;
+    const lz_node *scores; /* in an attention, the product that the fusion reads; or NULL */
+    lz_value *mask;        /* may be NULL */
     lz_mask mask_rows;
-} lz_attention_parts;
+} lz_supply;
 
 struct lz_group {
     lz_sequence *sequence;
@@ -51,8 +53,8 @@ struct lz_group {
     LZ_LIST(lz_value *) inputs; /* what the node reads, apart from what it updates */
     lz_sequence *inner;         /* one for each region of control flow */
 
-    lz_attention_parts *attention;
-    bool absorbed; /* into a later group's attention */
+    lz_supply *supply;
+    bool absorbed; /* into a later group's supply */
 
     /* A fusion; after a contraction, its epilogue. */
     LZ_LIST(lz_planned_stage) stages;
@@ -129,13 +131,14 @@ void lz_choose_homes(lz_planner *p, const lz_region *body);
 lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
 /* Whether the stage reads the value only at the index of the element that it is computing. */
 bool lz_reads_in_step(const lz_node *stage, lz_read read);
-void lz_find_attention(lz_planner *p, lz_group *last);
+void lz_find_supply(lz_planner *p, lz_group *last);
 lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
 
+/* The strides with which a routine's operand reads its base. Returns its offset there, in bytes. */
+int64_t lz_operand_strides(const lz_node *node, int i, int64_t *strides);
 /* Fills in a routine's or an assertion's step, but for its slots. */
 void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step);
-void lz_describe_attention(const lz_planner *p, const lz_group *group, bool in_place,
-                           lz_step *step);
+void lz_describe_supplied(const lz_planner *p, const lz_group *group, bool in_place, lz_step *step);
 
 /* Sets the offset of each temporary, and returns the block's size. */
 int64_t lz_pack_buffers(lz_arena *arena, lz_buffer *const *buffers, int n, int end_time);

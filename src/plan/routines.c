@@ -4,25 +4,24 @@
 #include "base/integers.h"
 #include "plan/planner.h"
 
-/* The strides with which operand i reads its base. Sets the step's offset into that. */
-static void find_strides(const lz_node *node, int i, lz_step *step, int64_t *strides)
+int64_t lz_operand_strides(const lz_node *node, int i, int64_t *strides)
 {
     const lz_value *operand = node->in[i];
     const lz_node *view = lz_producer(operand, LZ_OP_VIEW);
     if (!view) {
         lz_row_major_strides(lz_shape_of(operand->type), strides);
-        return;
+        return 0;
     }
     memcpy(strides, lz_attr_ints(view, LZ_A_STRIDES).at, operand->type.rank * sizeof *strides);
-    step->offsets[i] = lz_attr_int(view, LZ_A_OFFSET) * lz_dtypes[operand->type.dtype].bytes;
+    return lz_attr_int(view, LZ_A_OFFSET) * lz_dtypes[operand->type.dtype].bytes;
 }
 
 /* The operands are [batch..., m, k] and [batch..., k, n]. */
 static void describe_gemm(const lz_planner *p, const lz_node *node, lz_step *step)
 {
     int64_t a[LZ_MAX_RANK], b[LZ_MAX_RANK];
-    find_strides(node, 0, step, a);
-    find_strides(node, 1, step, b);
+    step->offsets[0] = lz_operand_strides(node, 0, a);
+    step->offsets[1] = lz_operand_strides(node, 1, b);
     lz_type result = node->out->type;
     int last = result.rank - 1;
     lz_gemm *gemm = LZ_NEW(p->options.lasting, lz_gemm, 1);
@@ -46,12 +45,30 @@ static void describe_gemm(const lz_planner *p, const lz_node *node, lz_step *ste
     step->gemm = gemm;
 }
 
-void lz_describe_attention(const lz_planner *p, const lz_group *group, bool in_place, lz_step *step)
+/* Weights on the left of a vector are those on the right of its transpose. */
+static void describe_supplied_gemm(const lz_planner *p, const lz_group *group, lz_step *step)
 {
+    describe_gemm(p, group->node, step);
+    lz_gemm g = *step->gemm;
+    if (group->supply->operand == 0) {
+        g = (lz_gemm){g.dtype,      g.threads,    1,           g.m, g.k, 0, g.b_k_stride,
+                      g.a_k_stride, g.a_m_stride, .n_batch = 0};
+        step->offsets[0] = step->offsets[1];
+    }
+    step->kind = LZ_STEP_SUPPLIED_GEMM;
+    step->gemm = LZ_COPY(p->options.lasting, &g, 1);
+}
+
+void lz_describe_supplied(const lz_planner *p, const lz_group *group, bool in_place, lz_step *step)
+{
+    if (!group->supply->scores) {
+        describe_supplied_gemm(p, group, step);
+        return;
+    }
     lz_step mix = {0};
     describe_gemm(p, group->node, &mix);
-    describe_gemm(p, group->attention->first, step);
-    lz_attention attention = {*step->gemm, *mix.gemm, group->attention->mask_rows, in_place};
+    describe_gemm(p, group->supply->scores, step);
+    lz_attention attention = {*step->gemm, *mix.gemm, group->supply->mask_rows, in_place};
     step->kind = LZ_STEP_ATTENTION;
     step->offsets[2] = mix.offsets[1];
     step->attention = LZ_COPY(p->options.lasting, &attention, 1);
@@ -61,8 +78,8 @@ static void describe_conv(const lz_planner *p, const lz_node *node, lz_step *ste
 {
     lz_type input = node->in[0]->type, kernel = node->in[1]->type, output = node->out->type;
     int64_t x[LZ_MAX_RANK], w[LZ_MAX_RANK], y[LZ_MAX_RANK];
-    find_strides(node, 0, step, x);
-    find_strides(node, 1, step, w);
+    step->offsets[0] = lz_operand_strides(node, 0, x);
+    step->offsets[1] = lz_operand_strides(node, 1, w);
     lz_row_major_strides(lz_shape_of(output), y);
     const int64_t *in = lz_attr_ints(node, LZ_A_INPUT_LAYOUT).at;
     const int64_t *ker = lz_attr_ints(node, LZ_A_KERNEL_LAYOUT).at;

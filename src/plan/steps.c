@@ -229,26 +229,30 @@ static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
         lz_greatest(e->plan.call_bytes, step->call->workspace_bytes + n * (int64_t)sizeof(void *));
 }
 
-static void emit_attention(emitter *e, const lz_group *group)
+static void emit_supplied(emitter *e, const lz_group *group, lz_step step)
 {
-    const lz_attention_parts *parts = group->attention;
-    const lz_group *middle = parts->middle;
-    lz_value *scores = parts->first->out;
-    lz_value *operands[] = {lz_operand_base(parts->first, 0),
-                            lz_operand_base(parts->first, 1),
-                            lz_operand_base(group->node, 1),
-                            group->node->out,
-                            scores,
-                            parts->weights,
-                            parts->mask};
-    for (int i = 4; i < 6; i++) {
+    const lz_supply *supply = group->supply;
+    const lz_group *fusion = supply->fusion;
+    const lz_node *scores = supply->scores;
+    lz_value *operands[7] = {supply->weights};
+    int n = 1;
+    if (scores)
+        operands[n++] = scores->out;
+    for (int i = 0; i < n; i++) {
         hold(e, new_buffer(e, NULL, operands[i]), operands[i]);
         buffer_of(e, operands[i])->slot.bytes = 0;
     }
-    lz_step step = {.operands = slots_of(e, LZ_COUNT_OF(operands) - !parts->mask, operands)};
-    bool in_place = may_overwrite(middle, &middle->stages.at[middle->stages.n - 1], scores);
-    lz_describe_attention(e->p, group, in_place, &step);
-    set_kernel(e, &step, lower_stages(e, middle, LZ_TILED_ROWS));
+    for (int i = 0; scores && i < 2; i++)
+        operands[n++] = lz_operand_base(scores, i);
+    operands[n++] = lz_operand_base(group->node, !supply->operand);
+    operands[n++] = group->node->out;
+    if (supply->mask)
+        operands[n++] = supply->mask;
+    step.operands = slots_of(e, n, operands);
+
+    const lz_planned_stage *last = &fusion->stages.at[fusion->stages.n - 1];
+    lz_describe_supplied(e->p, group, scores && may_overwrite(fusion, last, scores->out), &step);
+    set_kernel(e, &step, lower_stages(e, fusion, LZ_TILED_ROWS));
     add_step(e, step);
 }
 
@@ -393,8 +397,8 @@ static void emit_group(emitter *e, const lz_group *group)
     protect_inputs(e, group);
     if (node)
         give_node_buffers(e, group);
-    if (group->attention) { /* its stages are then a step of their own */
-        emit_attention(e, group);
+    if (group->supply) { /* its own stages are then a step of their own */
+        emit_supplied(e, group, step);
         node = NULL;
     }
     if (node) {

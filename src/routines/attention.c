@@ -23,7 +23,7 @@ typedef struct job {
     const lz_attention *about;
     const lz_micro *micro;
     lz_attention_operands operands;
-    lz_weigher weigher;
+    lz_supplier supplier;
     lz_walk query_batch, key_batch, value_batch, mask_rows;
     int threads;
     int64_t strips;
@@ -222,17 +222,18 @@ static void run_strip(void *context, int64_t index, int worker)
 
     pack_operands(j, s.batch, s.own);
     find_scores(j, &s);
-    j->weigher.apply(j->weigher.context, s.above, s.above + s.n_rows, s.scores, s.weights, worker);
+    j->supplier.apply(j->supplier.context, s.above, s.above + s.n_rows, s.scores, s.weights,
+                      worker);
     mix_values(j, &s);
 }
 
 void lz_attention_run(const lz_attention *attention, lz_attention_operands operands,
-                      void *workspace, lz_weigher weigher)
+                      void *workspace, lz_supplier supplier)
 {
     job j;
     prepare(&j, attention);
     j.operands = operands;
-    j.weigher = weigher;
+    j.supplier = supplier;
     j.workspace = workspace;
     for (int i = 0; i < j.threads; i++)
         *(packing *)(j.workspace + i * j.worker_bytes) = (packing){0};

@@ -21,7 +21,6 @@ enum {
     DOT_ROWS = 16,
     SKINNY_ROWS = 24,
     NARROW_ROWS = 64,
-    MAX_SLICES = 32,
     MAX_SLICED_OUTPUTS = 32 << 10,
 };
 
@@ -84,11 +83,11 @@ static cut slice_depth(const plan *plan, int64_t rows, int64_t columns, int64_t 
 {
     int64_t outputs = plan->batches * rows * columns;
     if (outputs > MAX_SLICED_OUTPUTS || (plan->method == DOTS && outputs >= 64) ||
-        plan->batches >= MAX_SLICES / 4)
+        plan->batches >= LZ_MOST_SLICES / 4)
         return cut_into(depth, 1, 1);
     int64_t shortest = lz_greatest(lz_clamped(64 * rows, 128, 512), (64 << 10) / outputs);
     int64_t slices = 1;
-    while (slices < MAX_SLICES && 2 * slices * shortest <= depth)
+    while (slices < LZ_MOST_SLICES && 2 * slices * shortest <= depth)
         slices *= 2;
     return cut_into(depth, slices, 16);
 }
@@ -392,33 +391,41 @@ static void run_task(void *context, int64_t index, int worker)
     }
 }
 
-/* A row of c is a row of ones times the matrix of its partial sums. */
+/* A row of ones times their matrix. */
+void lz_add_slices(const lz_micro *micro, const char *slices, int64_t count, int64_t stride,
+                   int64_t columns, char *sums)
+{
+    static const int64_t zeros[LZ_MOST_SLICES];
+    int64_t offsets[LZ_MOST_SLICES];
+    lz_even_offsets(0, stride, count, offsets);
+    micro->multiply(&(lz_block){.rows = 1,
+                                .columns = columns,
+                                .depth = count,
+                                .a = micro->one,
+                                .b = slices,
+                                .c = sums,
+                                .a_rows = zeros,
+                                .a_depth = zeros,
+                                .b_depth = offsets,
+                                .c_rows = zeros,
+                                .b_panel_stride = micro->panel * micro->size});
+}
+
 static void add_slices(void *context, int64_t index, int worker)
 {
     (void)worker;
-    static const int64_t zeros[MAX_SLICES];
     const job *job = context;
     const lz_product *p = job->product;
     const plan *plan = &job->plan;
     cut strips = cut_below(plan->rows.length, STRIP_ROWS, 1);
     range rows = take_part(&strips, &index);
-
-    int64_t slices[MAX_SLICES];
-    lz_even_offsets(0, plan->columns.length * p->micro->size, plan->slices.parts, slices);
-    lz_block block = {.rows = 1,
-                      .columns = plan->columns.length,
-                      .depth = plan->slices.parts,
-                      .a = p->micro->one,
-                      .a_rows = zeros,
-                      .a_depth = zeros,
-                      .b_depth = slices,
-                      .c_rows = zeros,
-                      .b_panel_stride = p->micro->panel * p->micro->size};
     for (int64_t row = rows.begin; row < rows.end; row++) {
-        block.b = job->workspace + plan->partials_at +
-                  (index * plan->rows.length + row) * partial_row_bytes(job);
-        block.c = job->c + lz_walk_offset(&p->c_batch, index) + lz_walk_offset(&p->c_rows, row);
-        p->micro->multiply(&block);
+        const char *partials = job->workspace + plan->partials_at +
+                               (index * plan->rows.length + row) * partial_row_bytes(job);
+        lz_add_slices(p->micro, partials, plan->slices.parts, plan->columns.length * p->micro->size,
+                      plan->columns.length,
+                      job->c + lz_walk_offset(&p->c_batch, index) +
+                          lz_walk_offset(&p->c_rows, row));
     }
     finish_tile(job, index, rows, (range){0, plan->columns.length});
 }

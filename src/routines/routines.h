@@ -40,6 +40,21 @@ int64_t lz_gemm_workspace(const lz_gemm *gemm);
 void lz_gemm_run(const lz_gemm *gemm, const void *a, const void *b, void *c, void *workspace,
                  lz_epilogue epilogue);
 
+/* Makes those rows of a dense matrix of weights, counted through all batches, perhaps from the same
+   rows of scores. Both pointers are to the first of the rows. */
+typedef struct lz_supplier {
+    void (*apply)(void *context, int64_t row_begin, int64_t row_end, void *scores, void *weights,
+                  int worker);
+    void *context;
+} lz_supplier;
+
+/* The same product, of one batch and a few rows, where b or its transpose is supplied, with no
+   scores. In the second case a must be dense along k. */
+enum { LZ_SUPPLIED_ROWS = 32 };
+
+int64_t lz_supplied_workspace(const lz_gemm *gemm);
+void lz_supplied_run(const lz_gemm *gemm, const void *a, lz_supplier b, void *c, void *workspace);
+
 /* results = weights(queries * keys) * values, where each row of weights is any function of that row
    of scores. The two products have the same rows; the depth of the first and the columns of the
    second are at most LZ_ATTENTION_WIDEST. */
@@ -68,16 +83,9 @@ typedef struct lz_attention_operands {
     void *results;
 } lz_attention_operands;
 
-/* Makes those rows of weights, counted through all batches. Both matrices begin with the first. */
-typedef struct lz_weigher {
-    void (*apply)(void *context, int64_t row_begin, int64_t row_end, void *scores, void *weights,
-                  int worker);
-    void *context;
-} lz_weigher;
-
 int64_t lz_attention_workspace(const lz_attention *attention);
 void lz_attention_run(const lz_attention *attention, lz_attention_operands operands,
-                      void *workspace, lz_weigher weigher);
+                      void *workspace, lz_supplier weights);
 
 /* StableHLO's convolution in f32 or f64. A reversed window is a negative kernel stride. Output
    feature o of group g is at g * out_features + o. */

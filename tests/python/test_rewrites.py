@@ -109,3 +109,32 @@ def test_transposed_operands_are_read_in_tiles(dtype, shape, jit, run_jax):
     x, y, z = (rng.integers(-99, 99, s).astype(dtype) for s in (shape, (b, m + 1, n + 2), (b, n, m)))
     with jax.enable_x64():
         np.testing.assert_array_equal(run_jax(mix, x, y, z, env={"LAZULI_JIT": jit}), mix(x, y, z))
+
+
+PRODUCTS = {
+    "x @ w": lambda x, w: x @ w,
+    "x @ w.T": lambda x, w: x[:, :300] @ w.T,
+    "w @ vector": lambda x, w: w @ x[0, 5:305],
+    "w.T @ vector": lambda x, w: w.T @ x[0],
+}
+
+
+@pytest.mark.parametrize("rows", [1, 7, 32])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_weights_are_dequantised_within_a_product_of_few_rows(name, rows, run_jax, show_jax):
+    def layer(x, w, scales):
+        return PRODUCTS[name](x, (w.reshape(517, 3, 100) * scales).reshape(w.shape)) - 1
+
+    x, scales = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((rows, 517), (517, 3, 1)))
+    w = rng.integers(-128, 128, (517, 300), np.int8)
+    assert "supplied gemm" in show_jax("kernels", layer, x, w, scales)
+    np.testing.assert_array_equal(run_jax(layer, x, w, scales, flags=["--threads", 3]), layer(x, w, scales))
+
+
+def test_transposed_bf16_weights_are_widened_within_the_product(run_jax, show_jax):
+    def layer(x, w):
+        return jnp.dot(x, w.T, preferred_element_type=np.float32)
+
+    x, w = (rng.integers(-9, 9, shape).astype(jnp.bfloat16) for shape in ((2, 4500), (70, 4500)))
+    assert "supplied gemm" in show_jax("kernels", layer, x, w)
+    np.testing.assert_array_equal(run_jax(layer, x, w), x.astype(float) @ w.astype(float).T)

@@ -1,15 +1,17 @@
-/* Finding attention among a sequence's groups: a product, a fusion that turns each row of it into a
-   row of weights, and a product of those. If nothing else needs the scores or the weights, the
-   three become one step, where the last one was. What the fusion computes does not matter. */
+/* A fusion that makes a large operand for one product alone runs within that product, a strip of
+   rows at a time, so that the operand never reaches memory. What the fusion computes does not
+   matter. There are two cases: weights that are converted or dequantised for a product with few
+   rows, and attention, where the fusion reads the rows of an earlier product, which joins them. */
 #include "base/integers.h"
 #include "lower/element.h"
 #include "plan/planner.h"
 
 enum { FEWEST_ROWS = 12, FEWEST_COLUMNS = 32, FEWEST_SCORES = 1 << 14 };
+enum { FEWEST_WEIGHTS = 1 << 17, SHORTEST_LINE = 64, LONGEST_LINE = 1 << 16 };
 
 static bool is_product(const lz_group *group)
 {
-    return group && group->node && group->node->op == LZ_OP_DOT_GENERAL && !group->attention;
+    return group && group->node && group->node->op == LZ_OP_DOT_GENERAL && !group->supply;
 }
 
 static int64_t size_from_end(const lz_value *x, int i)
@@ -74,13 +76,13 @@ static bool reads_by_rows(const lz_planner *p, const lz_group *reader, const lz_
 }
 
 /* Sets the mask, if the scores' only use is to be selected by a stored one. */
-static void find_mask(const lz_planner *p, lz_attention_parts *parts)
+static void find_mask(const lz_planner *p, lz_supply *supply)
 {
-    const lz_value *x = parts->first->out;
+    const lz_value *x = supply->scores->out;
     const lz_node *user;
     for (;; x = user->out) {
         user = lz_facts_of(p, x)->user;
-        if (lz_facts_of(p, x)->uses != 1 || x == parts->weights || !user ||
+        if (lz_facts_of(p, x)->uses != 1 || x == supply->weights || !user ||
             !(lz_is_elementwise(user->op) || lz_is_reshape(user)))
             return;
         if (user->op == LZ_OP_SELECT && user->in[0] != x)
@@ -93,17 +95,17 @@ static void find_mask(const lz_planner *p, lz_attention_parts *parts)
     lz_strided strided = {1, 0, {lz_count_of(base)}, {1}};
     if (view)
         lz_strided_of_view(&strided, view);
-    int64_t columns = size_from_end(parts->first->out, 1);
+    int64_t columns = size_from_end(supply->scores->out, 1);
     int last = strided.rank - 1;
     if (last >= LZ_MASK_AXES || strided.strides[last] != 1 || strided.sizes[last] % columns)
         return;
     strided.sizes[last] /= columns;
     strided.strides[last] = columns;
-    parts->mask = base;
-    parts->mask_rows = (lz_mask){strided.offset, user->in[2] == x, strided.rank, {{0}}};
+    supply->mask = base;
+    supply->mask_rows = (lz_mask){strided.offset, user->in[2] == x, strided.rank, {{0}}};
     for (int i = 0; i <= last; i++) {
-        parts->mask_rows.axes[i].size = strided.sizes[i];
-        parts->mask_rows.axes[i].stride = strided.strides[i];
+        supply->mask_rows.axes[i].size = strided.sizes[i];
+        supply->mask_rows.axes[i].stride = strided.strides[i];
     }
 }
 
@@ -115,53 +117,84 @@ static void read_at(lz_planner *p, lz_group *group, lz_value *value)
         f->last_use = group->index;
 }
 
-/* The first product's epilogue joins the fusion, and all that they read must last until `last`. */
-static void absorb(lz_planner *p, lz_group *first, lz_group *middle, lz_group *last)
+/* All that the fusion reads must last until the product, and only the weights leave it. */
+static void absorb(lz_planner *p, lz_group *fusion, int64_t rows, lz_group *last, lz_supply supply)
 {
-    LZ_EACH (stage, middle->stages)
-        LZ_PUSH(p->arena, first->stages, *stage);
-    middle->stages.at = first->stages.at;
-    middle->stages.n = first->stages.n;
-    first->stages.n = 0;
-    first->absorbed = middle->absorbed = true;
-    LZ_EACH (stage, middle->stages) {
+    last->supply = LZ_COPY(p->arena, &supply, 1);
+    fusion->rows = rows;
+    fusion->absorbed = true;
+    LZ_EACH (stage, fusion->stages) {
         for (int i = 0; i < stage->node->n_out; i++) {
             const lz_value *out = &stage->node->out[i];
-            lz_facts_of(p, out)->producer = middle;
-            lz_facts_of(p, out)->stage = (int)(stage - middle->stages.at);
-            p->homes[out->id] = out == last->attention->weights ? LZ_HOME_BUFFER : LZ_HOME_SCRATCH;
+            lz_facts_of(p, out)->producer = fusion;
+            lz_facts_of(p, out)->stage = (int)(stage - fusion->stages.at);
+            p->homes[out->id] = out == supply.weights ? LZ_HOME_BUFFER : LZ_HOME_SCRATCH;
         }
         for (int i = 0; i < stage->n_reads; i++)
             read_at(p, last, stage->reads[i].value);
     }
-    LZ_EACH (input, first->inputs)
-        read_at(p, last, *input);
 }
 
-static bool uses_otherwise(const lz_planner *p, const lz_group *last, const lz_group *middle)
+/* The fusion that makes a product's operand and nothing else, or NULL. */
+static lz_group *sole_supplier(const lz_planner *p, const lz_group *last, int i)
 {
-    return lz_facts_of(p, lz_operand_base(last->node, 1))->producer == middle ||
-           !reads_by_rows(p, last, middle, INT64_MAX);
+    lz_value *weights = lz_operand_base(last->node, i);
+    lz_group *fusion = lz_facts_of(p, weights)->producer;
+    if (!fusion || fusion->node || fusion->sequence != last->sequence ||
+        lz_facts_of(p, lz_operand_base(last->node, !i))->producer == fusion)
+        return NULL;
+    bool read_by_epilogue = !reads_by_rows(p, last, fusion, INT64_MAX);
+    return !read_by_epilogue && feeds_only(p, fusion, last, weights) ? fusion : NULL;
 }
 
-void lz_find_attention(lz_planner *p, lz_group *last)
+static bool join_attention(lz_planner *p, lz_group *last)
 {
-    if (!is_product(last))
-        return;
     lz_value *weights = lz_unreshaped(last->node->in[0]);
-    lz_group *middle = lz_facts_of(p, weights)->producer;
-    if (!middle || middle->node || middle->sequence != last->sequence)
-        return;
-    lz_group *first = find_first(p, middle, last->node);
+    lz_group *middle = weights == lz_operand_base(last->node, 0) ? sole_supplier(p, last, 0) : NULL;
+    lz_group *first = middle ? find_first(p, middle, last->node) : NULL;
     int64_t rows = lz_count_of(weights) / size_from_end(last->node->in[0], 1);
     if (!first || middle->rows % rows || !reads_by_rows(p, middle, first, rows) ||
-        !feeds_only(p, first, middle, NULL) || !feeds_only(p, middle, last, weights) ||
-        uses_otherwise(p, last, middle))
-        return;
+        !feeds_only(p, first, middle, NULL))
+        return false;
 
-    last->attention = LZ_NEW(p->arena, lz_attention_parts, 1);
-    *last->attention = (lz_attention_parts){first->node, middle, weights, NULL, {0}};
-    middle->rows = rows;
-    absorb(p, first, middle, last);
-    find_mask(p, last->attention);
+    LZ_EACH (stage, middle->stages) /* the first product's epilogue begins the fusion */
+        LZ_PUSH(p->arena, first->stages, *stage);
+    middle->stages = first->stages;
+    first->stages.n = 0;
+    first->absorbed = true;
+    LZ_EACH (input, first->inputs)
+        read_at(p, last, *input);
+    absorb(p, middle, rows, last, (lz_supply){middle, weights, 0, .scores = first->node});
+    find_mask(p, last->supply);
+    return true;
+}
+
+/* The weights must be a whole dense matrix, or the transpose of one. */
+static bool join_weights(lz_planner *p, lz_group *last, int i)
+{
+    const lz_node *product = last->node;
+    if (product->out->type.rank != 2 || product->out->type.dims[!i] > (i ? LZ_SUPPLIED_ROWS : 1))
+        return false;
+    lz_value *weights = lz_operand_base(product, i);
+    const int64_t *sizes = product->in[i]->type.dims;
+    int64_t strides[2], others[2];
+    lz_operand_strides(product, i, strides);
+    lz_operand_strides(product, !i, others);
+    int along = strides[1] == 1, summed = !i;
+    if (lz_count_of(weights) < FEWEST_WEIGHTS || lz_count_of(weights) != sizes[0] * sizes[1] ||
+        strides[along] != 1 || strides[!along] != sizes[along] || sizes[along] < SHORTEST_LINE ||
+        sizes[along] > LONGEST_LINE || sizes[!along] < SHORTEST_LINE ||
+        (along == summed && others[i] != 1))
+        return false;
+    lz_group *fusion = sole_supplier(p, last, i);
+    if (!fusion || fusion->rows % sizes[!along])
+        return false;
+    absorb(p, fusion, sizes[!along], last, (lz_supply){fusion, weights, .operand = i});
+    return true;
+}
+
+void lz_find_supply(lz_planner *p, lz_group *last)
+{
+    if (is_product(last) && !join_attention(p, last) && !join_weights(p, last, 1))
+        join_weights(p, last, 0);
 }
