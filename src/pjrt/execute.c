@@ -49,6 +49,7 @@ static pjrt_error *call(launch *l)
     int64_t began = now_ns();
     PJRT_PASS(pjrt_check(lz_executable_call(l->executable->code, l->n_arguments, l->arrays,
                                             l->n_results, l->arrays + l->n_arguments)));
+    PJRT_PASS(pjrt_check(lz_device_wait(l->executable->device->device)));
     l->executable->is_slow = now_ns() - began > SLOW_NS;
     for (int i = l->n_arguments; i < l->n_arguments + l->n_results; i++)
         l->contents[i]->array = lz_array_keep(l->arrays[i]);

@@ -74,27 +74,22 @@ lz_bytes lz_open_type(const lz_encoded *attr)
 
 /* Values */
 
-static lz_word decode_word(const lz_encoded *attr)
+static lz_word decode_name(const lz_encoded *attr)
 {
     lz_bytes in = open_as(attr, STRING, "a string");
-    lz_word word = lz_take_string(&in);
-    lz_charge(&in, (int64_t)word.length);
-    return word;
+    return lz_take_name(&in, NULL);
 }
 
 const char *lz_decode_string(const lz_encoded *attr)
 {
-    lz_word word = decode_word(attr);
-    if (strlen(word.at) != word.length)
-        expected(attr, "a string without a zero byte");
-    return word.at;
+    return decode_name(attr).at;
 }
 
 void lz_decode_dictionary(const lz_encoded *attr, lz_named_list *entries)
 {
     lz_bytes in = open_as(attr, DICTIONARY, "a dictionary");
     for (int count = lz_take_count(&in); count--;) {
-        lz_word name = decode_word(lz_take_attr(&in));
+        lz_word name = decode_name(lz_take_attr(&in));
         LZ_PUSH(&in.reader->scratch, *entries, {name, lz_take_attr(&in)});
     }
 }
@@ -262,7 +257,7 @@ static void print_attr(lz_text *out, lz_encoded *attr, int depth)
         lz_print_literal(out, dtype, bits);
         lz_text_format(out, " : %s", lz_dtypes[dtype].mlir_name);
     } else if (code == STRING) {
-        lz_word word = decode_word(attr);
+        lz_word word = lz_take_string(&in);
         lz_print_quoted(out, word.at, word.length);
     } else if (code == TENSOR) {
         lz_print_dense(out, decode_dense(attr));

@@ -98,16 +98,25 @@ int lz_check_index(const lz_bytes *in, uint64_t index, int count, const char *wh
     return (int)index;
 }
 
-/* Its flag, which only some versions have, is returned if flag is not NULL. */
-static lz_word take_flagged_string(lz_bytes *in, bool *flag)
+static lz_word string_at(const lz_bytes *in, uint64_t index)
 {
-    uint64_t index = flag ? lz_take_flagged(in, flag) : lz_take_number(in);
-    return in->reader->strings.at[lz_check_index(in, index, in->reader->strings.n, "string")];
+    lz_word word =
+        in->reader->strings.at[lz_check_index(in, index, in->reader->strings.n, "string")];
+    lz_charge(in, (int64_t)word.length);
+    return word;
 }
 
 lz_word lz_take_string(lz_bytes *in)
 {
-    return take_flagged_string(in, NULL);
+    return string_at(in, lz_take_number(in));
+}
+
+lz_word lz_take_name(lz_bytes *in, bool *flag)
+{
+    lz_word name = string_at(in, flag ? lz_take_flagged(in, flag) : lz_take_number(in));
+    if (strlen(name.at) != name.length)
+        lz_bytes_error(in, LZ_ERR_PROGRAM, "a name has a zero byte in it");
+    return name;
 }
 
 lz_encoded *lz_take_attr(lz_bytes *in)
@@ -161,8 +170,8 @@ static dialect_names read_dialects(lz_reader *r, lz_bytes in)
     dialects.at = LZ_NEW(&r->scratch, lz_word, dialects.n);
     for (int i = 0; i < dialects.n; i++) {
         bool has_version = false;
-        dialects.at[i] = take_flagged_string(
-            &in, r->version >= LZ_BYTECODE_DIALECT_VERSIONS ? &has_version : NULL);
+        dialects.at[i] =
+            lz_take_name(&in, r->version >= LZ_BYTECODE_DIALECT_VERSIONS ? &has_version : NULL);
         if (has_version)
             lz_take_section(&in, &(int){0});
     }
@@ -174,7 +183,7 @@ static dialect_names read_dialects(lz_reader *r, lz_bytes in)
         lz_word dialect = take_dialect(&in, dialects);
         for (int count = lz_take_count(&in); count--;)
             LZ_PUSH(&r->scratch, r->kinds,
-                    {.dialect = dialect, .name = take_flagged_string(&in, was_registered)});
+                    {.dialect = dialect, .name = lz_take_name(&in, was_registered)});
     }
     return dialects;
 }

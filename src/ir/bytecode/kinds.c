@@ -122,7 +122,7 @@ static bool list_properties(lz_reader *r, lz_op_kind *kind)
                 LZ_PUSH(&r->scratch, kind->properties, next_word(&names));
             return true;
         }
-    return !strcmp(strchrnul(kind->name.at, 0) - 3, "_v1");
+    return !strcmp(kind->name.at + kind->name.length - strlen("_v1"), "_v1");
 }
 
 const lz_syntax *lz_syntax_named(lz_reader *r, const char *name)
@@ -143,7 +143,7 @@ static void look_up(const lz_bytes *in, lz_op_kind *kind)
 {
     lz_reader *r = in->reader;
     bool is_vhlo = lz_word_is(kind->dialect, "vhlo");
-    bool is_known = is_vhlo && strlen(kind->name.at) > strlen("_v1") && list_properties(r, kind);
+    bool is_known = is_vhlo && kind->name.length > strlen("_v1") && list_properties(r, kind);
     for (int i = 0; i < LZ_COUNT_OF(special); i++)
         if (lz_word_is(kind->dialect, special[i].dialect) &&
             lz_word_is(kind->name, special[i].name))

@@ -105,6 +105,8 @@ int lz_check_count(const lz_bytes *in, uint64_t count);
 int lz_take_count(lz_bytes *in);
 int lz_check_index(const lz_bytes *in, uint64_t index, int count, const char *what);
 lz_word lz_take_string(lz_bytes *in);
+/* A string with no zero byte but its terminator. Its index is flagged unless flag is NULL. */
+lz_word lz_take_name(lz_bytes *in, bool *flag);
 lz_encoded *lz_take_attr(lz_bytes *in);
 lz_bytes lz_take_section(lz_bytes *in, int *id);
 
