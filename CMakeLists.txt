@@ -4,6 +4,7 @@ project(lazuli VERSION 0.1.0 LANGUAGES C DESCRIPTION "Lazy tensor library and te
 option(LAZULI_WERROR "Treat warnings as errors" OFF)
 option(LAZULI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(LAZULI_INSTALL "Add rules for installing" ${PROJECT_IS_TOP_LEVEL})
 set(LAZULI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -24,6 +25,10 @@ add_compile_definitions(_GNU_SOURCE)
 if(LAZULI_SANITIZE)
   add_compile_options(-fsanitize=${LAZULI_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${LAZULI_SANITIZE})
+endif()
+if(LAZULI_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link
+                      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/uncovered.txt)
 endif()
 
 find_package(Threads REQUIRED)

@@ -1,6 +1,7 @@
 # make         builds build/lazuli, build/liblazuli.so and build/examples/*
 # make run     trains a small model
 # make test    runs the C and Python tests
+# make sanitize  runs tests and fuzzers briefly under ASan and UBSan; make fuzz goes on for longer
 # make gpt2    downloads distilgpt2 and continues PROMPT
 # make bench   times Lazuli beside XLA and PyTorch, and rewrites the figures in docs/
 #
@@ -14,13 +15,19 @@ PROMPT ?= The best way to make a compiler fast is
 PACKAGES = gcc libc6-dev cmake ninja-build pkg-config libsleef-dev libjansson-dev libzip-dev \
            libpcre2-dev libcmocka-dev libopenblas0
 TEST_PACKAGES = python3-venv
+SANITIZER_PACKAGES = clang libclang-rt-dev
+
+SANITIZED = $(BUILD)/sanitized
+SANITIZED_TESTS = random_graph_test ir_text_test program_test
+READERS = text bytecode npy npz safetensors
+FUZZ_FLAGS ?= -max_total_time=600
 
 PYTHON = $(VENV)/bin/python
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 apt_install = dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
               $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: all ready packages run test gpt2 bench clean
+.PHONY: all ready packages run test sanitized sanitize fuzz gpt2 bench clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -45,6 +52,24 @@ test: ready $(VENV)/installed
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure -j $(shell nproc)
 	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs tests/python
+
+sanitized: packages $(VENV)/installed
+	@$(call apt_install,$(SANITIZER_PACKAGES))
+	CC=clang cmake -S . -B $(SANITIZED) -G Ninja -DLAZULI_SANITIZE=address,undefined -DLAZULI_FUZZ=ON \
+	    -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-O1 -gline-tables-only"
+	cmake --build $(SANITIZED) --target fuzz_readers fuzz_seeds $(SANITIZED_TESTS)
+
+fuzz: sanitized
+	$(PYTHON) tests/fuzz/seeds.py $(SANITIZED)
+	cd $(SANITIZED) && for reader in $(READERS); do \
+	    mkdir -p corpus/$$reader && tests/fuzz_readers --reader=$$reader -dict=seeds/$$reader.dict \
+	        -max_len=6000 -timeout=60 $(FUZZ_FLAGS) corpus/$$reader seeds/$$reader || exit; \
+	done
+
+sanitize: sanitized
+	ctest --test-dir $(SANITIZED) --output-on-failure -j $(shell nproc) \
+	    -R "^($$(echo $(SANITIZED_TESTS) | tr ' ' '|'))$$"
+	@$(MAKE) --no-print-directory fuzz FUZZ_FLAGS="-seed=1 -runs=5000 -verbosity=0"
 
 models/distilgpt2/model.safetensors: | $(VENV)/installed
 	$(VENV)/bin/hf download distilbert/distilgpt2 config.json vocab.json merges.txt model.safetensors \

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/sanitizer.h"
 
 static void *reported(void *block, size_t bytes)
 {
@@ -36,6 +37,7 @@ void lz_text_free(char *text)
 struct lz_chunk {
     struct lz_chunk *older;
     size_t capacity;
+    size_t fenced; /* how much take_fenced has handed out */
     char bytes[];
 };
 
@@ -60,6 +62,7 @@ static struct lz_chunk *new_chunk(size_t capacity)
 
 static void free_chunk(struct lz_chunk *chunk)
 {
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
     for (int i = 0; chunk->capacity == FULL_CHUNK && i < SPARE_CHUNKS; i++) {
         struct lz_chunk *none = NULL;
         if (!atomic_load_explicit(&spares[i], memory_order_relaxed) &&
@@ -78,12 +81,33 @@ static void free_chunks(struct lz_chunk *chunk)
     }
 }
 
+/* Under AddressSanitizer an arena always seems full, so every block comes from here, with poisoned
+   bytes after it. */
+static void *take_fenced(lz_arena *arena, size_t bytes)
+{
+    size_t room = ((bytes + 7) & ~(size_t)7) + 16;
+    struct lz_chunk *chunk = arena->chunks;
+    if (!chunk || chunk->capacity - chunk->fenced < room) {
+        chunk = new_chunk(room > FULL_CHUNK ? room : FULL_CHUNK);
+        ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
+        chunk->fenced = 0;
+        chunk->older = arena->chunks;
+        arena->chunks = chunk;
+    }
+    char *block = chunk->bytes + chunk->fenced;
+    chunk->fenced += room;
+    ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+    return block;
+}
+
 void *lz_arena_grow(lz_arena *arena, size_t count, size_t size)
 {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         lz_throw(LZ_ERR_MEMORY, "out of memory: cannot allocate %zu items of %zu bytes", count,
                  size);
+    if (LZ_ADDRESS_SANITIZER)
+        return take_fenced(arena, bytes);
     bytes = (bytes + 7) & ~(size_t)7;
 
     struct lz_chunk *newest = arena->chunks;
@@ -109,6 +133,8 @@ void lz_arena_free(lz_arena *arena)
 
 void lz_arena_reset(lz_arena *arena)
 {
+    if (LZ_ADDRESS_SANITIZER)
+        lz_arena_free(arena);
     if (!arena->chunks)
         return;
     free_chunks(arena->chunks->older);

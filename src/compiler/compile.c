@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/counters.h"
+#include "compiler/guards.h"
 #include "compiler/profile.h"
 #include "cpu/cpu.h"
 #include "cuda/backend.h"
@@ -99,6 +100,7 @@ static void compile(void *context)
     if (compiled->loaded.slots)
         compiled->plan.slots = compiled->loaded.slots;
     compiled->plan.kernels = NULL;
+    compiled->guard = request->guard ?: lz_guard_from_environment();
     count_costs(compiled);
 }
 

@@ -13,6 +13,7 @@ struct lz_compiled {
     const lz_backend *backend;
     lz_plan plan; /* without its kernels */
     lz_loaded loaded;
+    lz_guard guard;
 };
 
 /* A run's block holds the temporaries, the back end's workspace, the slots' addresses, and those

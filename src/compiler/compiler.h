@@ -14,6 +14,9 @@ typedef enum lz_listing {
     LZ_LIST_CUDA
 } lz_listing;
 
+/* Which side of each buffer touches a guard page (compiler/guards.h). */
+typedef enum lz_guard { LZ_UNGUARDED, LZ_GUARD_START, LZ_GUARD_END } lz_guard;
+
 /* Borrowed until lz_compile returns; what it makes does not refer to the module. */
 typedef struct lz_compile_request {
     const lz_module *module;
@@ -31,6 +34,7 @@ typedef struct lz_compile_request {
     lz_text *text;
     lz_listing listing;
     struct lz_stall *stall; /* if set, it says after a failure whether running a part would help */
+    lz_guard guard; /* as LAZULI_GUARD; only on the host */
 } lz_compile_request;
 
 /* Immutable and counted; any number of threads may run it at once. */

@@ -1,6 +1,7 @@
 /* Running a plan: control flow is followed here, and the back end does the rest. */
 #include "base/counters.h"
 #include "base/integers.h"
+#include "compiler/guards.h"
 #include "compiler/profile.h"
 #include "runtime/buffers.h"
 #include "runtime/devices.h"
@@ -202,6 +203,17 @@ static lz_status run_steps(run *r, lz_steps steps)
     return status;
 }
 
+static lz_status run_guarded(run *r)
+{
+    const lz_compiled *compiled = r->compiled;
+    lz_guards guards;
+    LZ_PASS(lz_guards_raise(compiled, r->addresses, &r->workspace,
+                            tables_offset(compiled) - compiled->plan.block_bytes, &guards));
+    lz_status status = run_steps(r, compiled->plan.steps);
+    lz_guards_lower(compiled, r->addresses, &guards);
+    return status;
+}
+
 static void run_plan(void *context)
 {
     run r = *(const run *)context; /* so that it can begin again after a throw */
@@ -242,10 +254,12 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
              cancelled,
              profiled && lz_is_host(device)};
     uint64_t mode = lz_float_mode_enter();
-    lz_status status = lz_is_host(device)
-                           ? run_steps(&r, plan->steps)
-                           : compiled->backend->supervise(compiled->loaded.code, addresses,
-                                                          r.workspace, run_plan, &r);
+    lz_status status;
+    if (!lz_is_host(device))
+        status = compiled->backend->supervise(compiled->loaded.code, addresses, r.workspace,
+                                              run_plan, &r);
+    else
+        status = compiled->guard ? run_guarded(&r) : run_steps(&r, plan->steps);
     lz_float_mode_leave(mode);
     if (profiled) {
         status = status ?: lz_device_wait(device);

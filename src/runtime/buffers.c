@@ -12,14 +12,8 @@
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/integers.h"
+#include "base/sanitizer.h"
 #include "runtime/devices.h"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
-#endif
 
 #define MIB (INT64_C(1) << 20)
 #define HUGE_PAGE (2 * MIB)

@@ -3,7 +3,9 @@
 #ifndef LZ_ROUTINES_MICRO_SPECIALISE_H
 #define LZ_ROUTINES_MICRO_SPECIALISE_H
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#include "base/sanitizer.h"
+
+#if LZ_ADDRESS_SANITIZER || defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
 #define INLINE KERNEL inline
 #define UNROLLED for
 #else
