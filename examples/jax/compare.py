@@ -1,4 +1,4 @@
-"""Runs each script in this folder on XLA and on Lazuli, compares what they print, and times them."""
+"""Runs three JAX programs on XLA and on Lazuli, compares what they print, and times them."""
 
 import os
 import subprocess
