@@ -13,7 +13,7 @@ enum {
     LANE_BY_LANE_COST = 14, /* a load whose lanes are not neighbours; a store is twice that */
     GATHERING_COST = 12,    /* combining a reduction's lanes */
     ACCUMULATING_COST = 16,
-    TASK_COST = 10000, /* what makes handing a task to another thread worthwhile */
+    TASK_COST = 25000, /* what makes handing a task to another thread worthwhile */
     TASKS_PER_THREAD = 8,
 };
 

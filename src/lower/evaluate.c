@@ -5,6 +5,7 @@
 void lz_lowering_begin(lz_lowering *l, lz_lowering_context context)
 {
     *l = (lz_lowering){.k.arena = context.arena, .module = context.module, .homes = context.homes};
+    l->traits = context.traits;
     l->k.uncut = context.traits.uncut_loops;
     l->k.own_functions = context.traits.own_functions;
     lz_part_begin(&l->k);

@@ -13,6 +13,7 @@ typedef struct lz_lowering {
     lz_kernel_builder k;
     const lz_module *module;
     const uint8_t *homes;
+    lz_traits traits;
     lz_hash_set known;    /* elements, by value and index */
     lz_hash_set bindings; /* by value */
     bool holding;         /* some binding has elements */
@@ -63,6 +64,10 @@ typedef struct lz_window_axis {
 
 lz_window_axis *lz_window_at(lz_lowering *l, const lz_node *node, const lz_value *indices,
                              lz_type windows, const lz_index *const *digits);
+
+/* The whole kernel of a scatter (scatter.c) */
+
+void lz_lower_scatter(lz_lowering *l, const lz_node *node);
 
 /* Regions and reductions (regions.c) */
 

@@ -80,10 +80,12 @@ static bool mirrors(comparator *c, const lz_value *first, const lz_value *second
     return true;
 }
 
-/* If the comparator is key(x) < key(y), or the reverse, the keys decide; otherwise NULL. */
-static lz_value *order_by_keys(lz_builder *b, const lz_region *region, lz_value *const *operands)
+/* If the condition is key(x) < key(y), or the reverse, the order of those keys; otherwise NULL.
+   They are taken in the order `earlier`, if there is one, which so decides ties. */
+static lz_value *order_by_key(lz_builder *b, const lz_region *region, const lz_value *condition,
+                              lz_value *const *arguments, lz_value *earlier)
 {
-    const lz_node *compare = lz_producer(region->results[0], LZ_OP_COMPARE);
+    const lz_node *compare = lz_producer(condition, LZ_OP_COMPARE);
     int64_t direction = compare ? lz_attr_int(compare, LZ_A_DIRECTION) : LZ_CMP_EQ;
     if (direction != LZ_CMP_LT && direction != LZ_CMP_GT)
         return NULL;
@@ -91,17 +93,49 @@ static lz_value *order_by_keys(lz_builder *b, const lz_region *region, lz_value 
     if (swapped && !mirrors(&(comparator){region, 200}, compare->in[1], compare->in[0]))
         return NULL;
 
-    lz_value **arguments = lz_new_values(b, region->n_args), *keys;
-    for (int i = 0; i < region->n_args; i++)
-        arguments[i] = operands[i / 2];
+    lz_value *keys;
     if (!lz_map_region(b, region, arguments, 1, compare->in, &keys))
         return NULL;
     if (lz_dtype_is(keys->type.dtype, LZ_FLOAT) &&
         lz_attr_int(compare, LZ_A_COMPARE_TYPE) != LZ_CMP_TOTALORDER)
         keys = lz_build_binary(b, LZ_OP_ADD, keys,
                                lz_build_float(b, keys->type, 0)); /* -0 ties with +0 */
-    return order_by(b, keys, keys->type.dims[keys->type.rank - 1],
-                    (direction == LZ_CMP_GT) != swapped);
+    lz_value *order =
+        order_by(b, earlier ? take(b, keys, earlier) : keys, keys->type.dims[keys->type.rank - 1],
+                 (direction == LZ_CMP_GT) != swapped);
+    return earlier ? take(b, earlier, order) : order;
+}
+
+/* If the condition is `x < y or (x == y and rest)`, the rest; otherwise NULL. */
+static const lz_value *tie_breaker(const lz_value *condition)
+{
+    const lz_node *either = lz_producer(condition, LZ_OP_OR);
+    const lz_node *less = either ? lz_producer(either->in[0], LZ_OP_COMPARE) : NULL;
+    const lz_node *both = less ? lz_producer(either->in[1], LZ_OP_AND) : NULL;
+    const lz_node *tie = both ? lz_producer(both->in[0], LZ_OP_COMPARE) : NULL;
+    bool matches = tie && lz_attr_int(tie, LZ_A_DIRECTION) == LZ_CMP_EQ &&
+                   tie->in[0] == less->in[0] && tie->in[1] == less->in[1] &&
+                   lz_attr_int(tie, LZ_A_COMPARE_TYPE) == lz_attr_int(less, LZ_A_COMPARE_TYPE);
+    return matches ? both->in[1] : NULL;
+}
+
+/* A lexicographic order is a stable sort by each key, from the last to the first. */
+static lz_value *order_by_keys(lz_builder *b, const lz_region *region, lz_value *const *operands)
+{
+    enum { MOST_KEYS = 16 };
+    const lz_value *conditions[MOST_KEYS] = {region->results[0]};
+    int last = 0;
+    for (const lz_value *rest; last < MOST_KEYS - 1 && (rest = tie_breaker(conditions[last]));) {
+        conditions[last] = conditions[last]->node->in[0];
+        conditions[++last] = rest;
+    }
+    lz_value **arguments = lz_new_values(b, region->n_args), *order = NULL;
+    for (int i = 0; i < region->n_args; i++)
+        arguments[i] = operands[i / 2];
+    do
+        order = order_by_key(b, region, conditions[last], arguments, order);
+    while (order && last--);
+    return order;
 }
 
 bool lz_rule_sort(lz_builder *b, const lz_node *node, lz_value **results)

@@ -127,6 +127,14 @@ static bool repeats_operand(const lz_node *node, int i)
            count < lz_count_of(node->out);
 }
 
+/* At a place that is not known, the pieces could not have loops of their own. */
+static bool slides_over_pieces(const lz_node *node)
+{
+    const lz_value *x = node->op == LZ_OP_DYNAMIC_SLICE ? node->in[0] : NULL;
+    return x && (lz_producer(x, LZ_OP_CONCATENATE) || lz_producer(x, LZ_OP_PAD)) &&
+           4 * lz_count_of(node->out) > lz_count_of(x) && lz_type_bytes(x->type) > FEW_BYTES;
+}
+
 static void note_operands(lz_planner *p, const lz_node *node, const lz_region *region)
 {
     lz_value *anchor = NULL;
@@ -170,6 +178,8 @@ static void note_uses(lz_planner *p, const lz_region *region)
         bool whole = role == LZ_ROLE_ROUTINE || role == LZ_ROLE_CONTROL;
         for (int i = whole ? node->n_in : lz_updated_count(p, node); i > 0; i--)
             store(p, lz_operand_base(node, i - 1));
+        if (slides_over_pieces(node))
+            store(p, node->in[0]);
         if (!whole)
             note_operands(p, node, region);
         for (int i = 0; i < node->n_regions; i++)

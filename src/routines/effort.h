@@ -9,7 +9,7 @@
    of a microsecond, but the operands and results have to move between caches too. */
 static inline int lz_threads_worth(int threads, double cycles)
 {
-    double worth = cycles / 6000;
+    double worth = cycles / 12000;
     return (int)lz_greatest(worth < threads ? (int64_t)worth : threads, 1);
 }
 

@@ -21,6 +21,7 @@ enum {
     DOT_ROWS = 16,
     SKINNY_ROWS = 24,
     NARROW_ROWS = 64,
+    FEWEST_OWN_ROWS = 12,
     MAX_SLICED_OUTPUTS = 32 << 10,
 };
 
@@ -107,21 +108,25 @@ static bool cut_finer(cut *c, int64_t multiple)
 }
 
 /* Smaller tasks balance better, but each packs b and reads a again. */
-static bool has_enough_tasks(const plan *plan)
+static bool has_enough_tasks(const plan *plan, bool b_is_small)
 {
     int64_t tasks = count_tasks(plan), threads = plan->threads;
     bool balanced = tasks % threads == 0 || tasks >= 4 * threads;
-    bool small = plan->rows.size <= 1024 &&
-                 (plan->columns.size <= (plan->packs_a ? 256 : 128) || plan->method == IN_PLACE);
+    bool small = plan->rows.size <= 1024 && (plan->columns.size <= (plan->packs_a ? 256 : 128) ||
+                                             plan->method == IN_PLACE || b_is_small);
     return tasks >= 8 * threads || (balanced && small);
 }
 
-static void cut_for_threads(plan *plan, int64_t tile_rows)
+/* Kernels share out rows, so a thread that does the same finds a and leaves c in its own cache.
+   That outweighs each thread reading all of b, if b is small. */
+static void cut_for_threads(plan *plan, const lz_micro *micro)
 {
     cut *rows = &plan->rows, *columns = &plan->columns;
-    for (bool finer = true; finer && !has_enough_tasks(plan);) {
-        bool by_rows = rows->size > 2 * columns->size || columns->size <= LZ_TILE_COLUMNS;
-        finer = by_rows ? cut_finer(rows, tile_rows) : cut_finer(columns, LZ_TILE_COLUMNS);
+    bool b_is_small = plan->slices.length * columns->length * micro->size <= PACKED_BYTES;
+    for (bool finer = true; finer && !has_enough_tasks(plan, b_is_small);) {
+        bool by_rows = rows->size > 2 * columns->size || columns->size <= LZ_TILE_COLUMNS ||
+                       (b_is_small && rows->size >= 2 * FEWEST_OWN_ROWS);
+        finer = by_rows ? cut_finer(rows, micro->rows) : cut_finer(columns, LZ_TILE_COLUMNS);
     }
 }
 
@@ -195,7 +200,7 @@ static plan make_plan(const lz_product *p)
     double cycles = (double)plan.batches * ((double)(rows + 3) * (double)depth * panels + 200);
     plan.threads = lz_threads_worth(p->threads, cycles);
     if (plan.threads > 1)
-        cut_for_threads(&plan, micro->rows);
+        cut_for_threads(&plan, micro);
     plan.threads = (int)lz_least(plan.threads, count_tasks(&plan));
     lay_out_workspace(&plan, micro);
     return plan;

@@ -138,3 +138,29 @@ def test_transposed_bf16_weights_are_widened_within_the_product(run_jax, show_ja
     x, w = (rng.integers(-9, 9, shape).astype(jnp.bfloat16) for shape in ((2, 4500), (70, 4500)))
     assert "supplied gemm" in show_jax("kernels", layer, x, w)
     np.testing.assert_array_equal(run_jax(layer, x, w), x.astype(float) @ w.astype(float).T)
+
+
+def test_a_lexicographic_sort_is_a_sort_by_each_key(run_jax, optimized):
+    def sort(a, b, c):
+        return lax.sort((a, b, c, lax.iota(np.int32, len(a))), num_keys=3)[3]
+
+    keys = [rng.integers(0, 5, 999).astype(dtype) for dtype in (np.int8, np.float32, bool)]
+    keys[1][::7] = np.nan
+    assert "argsort_by" not in optimized(sort, *keys)
+    np.testing.assert_array_equal(run_jax(sort, *keys), np.lexsort(keys[::-1]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.int64])
+def test_single_elements_are_scattered_in_batches_and_in_order(dtype, run_jax):
+    def put(x, rows, columns, values):
+        return x.at[rows, columns].set(values), x.at[rows, columns].add(values)
+
+    x, values = np.zeros((30, 7), dtype), rng.integers(-9, 9, 3001).astype(dtype)
+    rows, columns = rng.integers(0, 40, 3001), rng.integers(0, 9, 3001)
+    last, total = x.copy(), x.copy()
+    for row, column, value in zip(rows, columns, values, strict=True):
+        if row < 30 and column < 7:
+            last[row, column] = value
+            total[row, column] += value
+    with jax.enable_x64():
+        np.testing.assert_array_equal(run_jax(put, x, rows, columns, values), (last, total))
