@@ -6,6 +6,7 @@
 #include "passes/formula.h"
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 static const char *const formulas[LZ_OP_COUNT] = {
     [LZ_OP_ABS] = "z, x, y: hypot(x, y)",
 
@@ -109,6 +110,7 @@ static const char *const formulas[LZ_OP_COUNT] = {
 
     [LZ_OP_ATAN] = "z, x, y: swap(atanh(swap(z)))",
 };
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 /* clang-format on */
 
 bool lz_split_complex_function(lz_builder *b, const lz_node *node, lz_value **results)
