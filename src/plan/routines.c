@@ -51,8 +51,14 @@ static void describe_supplied_gemm(const lz_planner *p, const lz_group *group, l
     describe_gemm(p, group->node, step);
     lz_gemm g = *step->gemm;
     if (group->supply->operand == 0) {
-        g = (lz_gemm){g.dtype,      g.threads,    1,           g.m, g.k, 0, g.b_k_stride,
-                      g.a_k_stride, g.a_m_stride, .n_batch = 0};
+        g = (lz_gemm){g.dtype,
+                      g.threads,
+                      .m = 1,
+                      .n = g.m,
+                      .k = g.k,
+                      .a_k_stride = g.b_k_stride,
+                      .b_k_stride = g.a_k_stride,
+                      .b_n_stride = g.a_m_stride};
         step->offsets[0] = step->offsets[1];
     }
     step->kind = LZ_STEP_SUPPLIED_GEMM;
