@@ -6,6 +6,7 @@ function(add_example name)
   target_link_libraries(${name} PRIVATE lazuli m ${ARGN})
 endfunction()
 
+add_example(ir)
 add_example(train)
 target_compile_definitions(train PRIVATE DEFAULT_TEXT="${CMAKE_CURRENT_SOURCE_DIR}/train/story.txt")
 

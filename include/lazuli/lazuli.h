@@ -8,6 +8,7 @@
 #include "lazuli/custom.h"
 #include "lazuli/grad.h"
 #include "lazuli/io.h"
+#include "lazuli/ir.h"
 #include "lazuli/nn.h"
 #include "lazuli/observe.h"
 #include "lazuli/ops.h"

@@ -248,10 +248,7 @@ static void parse_program(void *context)
         else if (!accept_module(p) && !accept_function(p))
             lz_scan_expected(s, "a module or func.func");
     }
-    for (int i = 0; i < p->calls.n; i++) {
-        p->b.at = p->calls.at[i]->at;
-        lz_verify_callee(&p->b, p->calls.at[i]);
-    }
+    lz_verify_calls(p);
 }
 
 void lz_parse_module(lz_module *module, const char *file, const char *text, size_t size)

@@ -338,7 +338,7 @@ static void parse_attr_at(lz_parser *p, const lz_spelling *spelling, lz_scanner 
     p->s = here;
 }
 
-static void parse_entry_value(lz_parser *p, const lz_spelling *spelling)
+void lz_parse_attr_value(lz_parser *p, const lz_spelling *spelling)
 {
     lz_scanner *s = &p->s, after = *s;
     if (*s->at == '#' && p->aliases.n && spelling->form != LZ_FORM_TEXT) {
@@ -374,7 +374,7 @@ void lz_parse_dictionary(lz_parser *p)
         if (spelling && !has_value && spelling->form != LZ_FORM_UNIT)
             lz_scan_expected(s, "'='");
         if (spelling)
-            parse_entry_value(p, spelling);
+            lz_parse_attr_value(p, spelling);
         else if (has_value)
             lz_skip_value(s, NULL);
     }

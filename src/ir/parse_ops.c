@@ -35,12 +35,8 @@ static const lz_syntax *compile_named(lz_parser *p, lz_word name)
             return lz_syntax_compile(
                 &p->scratch, op, synonyms[i].syntax ? synonyms[i].syntax : lz_op_table[op].syntax);
     }
-    for (int op = 0; op < LZ_OP_COUNT; op++) {
-        const lz_op_row *row = &lz_op_table[op];
-        if (row->name_length == name.length && !memcmp(row->name, name.at, name.length))
-            return lz_syntax_compile(&p->scratch, op, row->syntax);
-    }
-    return NULL;
+    lz_op op = lz_op_named(name.at, name.length);
+    return op == LZ_OP_COUNT ? NULL : lz_syntax_compile(&p->scratch, op, lz_op_table[op].syntax);
 }
 
 const lz_syntax *lz_parse_op_name(lz_parser *p)
@@ -187,15 +183,22 @@ void lz_draft_reset(lz_parser *p)
     op->applied = NULL;
 }
 
-static void build_op(lz_parser *p, bool infers)
+lz_node *lz_build_draft(lz_parser *p, bool infers)
 {
     const lz_draft *op = p->op;
     p->b.at = op->at;
     lz_build_all(&p->b, (lz_recipe){op->syntax->op, op->in.n, op->attrs.n, op->regions.n,
                                     infers ? LZ_INFERRED : op->types.n, op->in.at, op->attrs.at,
                                     op->regions.at, op->types.at});
-    if (lz_op_has(op->syntax->op, LZ_CALLS))
-        LZ_PUSH(&p->scratch, p->calls, p->b.region->last);
+    return p->b.region->last;
+}
+
+void lz_verify_calls(lz_parser *p)
+{
+    for (int i = 0; i < p->calls.n; i++) {
+        p->b.at = p->calls.at[i]->at;
+        lz_verify_callee(&p->b, p->calls.at[i]);
+    }
 }
 
 static void check_named(const lz_parser *p, int64_t named, int count)
@@ -224,9 +227,11 @@ static bool parse_op(lz_parser *p)
     lz_complete_attrs(p);
     if (lz_op_has(op->syntax->op, LZ_TERMINATES))
         return false;
-    build_op(p, infers);
-    check_named(p, named, p->b.region->last->n_out);
-    lz_bind_labels(p, &op->results, p->b.region->last->out);
+    lz_node *node = lz_build_draft(p, infers);
+    check_named(p, named, node->n_out);
+    lz_bind_labels(p, &op->results, node->out);
+    if (lz_op_has(node->op, LZ_CALLS))
+        LZ_PUSH(&p->scratch, p->calls, node);
     return true;
 }
 

@@ -86,6 +86,8 @@ lz_ints lz_parse_ints(lz_parser *p);
 lz_ints lz_parse_mixed(lz_parser *p, const char *brackets);
 /* In either form. */
 void lz_parse_attr(lz_parser *p, const lz_spelling *spelling);
+/* As it is in a dictionary. */
+void lz_parse_attr_value(lz_parser *p, const lz_spelling *spelling);
 void lz_parse_fields(lz_parser *p, const lz_spelling *fields, const char *brackets);
 /* If there is one. */
 void lz_parse_dictionary(lz_parser *p);
@@ -109,6 +111,10 @@ LZ_DIALECT_PHRASES(X)
 /* parse_ops.c */
 
 void lz_draft_reset(lz_parser *p);
+/* If it infers, the draft has no result types. */
+lz_node *lz_build_draft(lz_parser *p, bool infers);
+/* Those in p->calls, once all functions are there. */
+void lz_verify_calls(lz_parser *p);
 const lz_syntax *lz_parse_op_name(lz_parser *p);
 /* Adds the operands in parentheses, and returns how many there are. */
 int lz_parse_operand_list(lz_parser *p);

@@ -30,6 +30,10 @@ uint64_t lz_dense_bits(const lz_dense *dense, int64_t i);
    arguments, that op. Otherwise LZ_OP_COUNT. */
 lz_op lz_combiner_of(const lz_region *region);
 
+/* What a node and its regions do besides giving results. An assertion only writes. */
+enum { LZ_READS = 1, LZ_WRITES = 2 };
+unsigned lz_effects_of(const lz_node *node);
+
 /* The region that runs, of an op with LZ_BRANCHES, if its operand has that value. */
 const lz_region *lz_branch_taken(const lz_node *node, int64_t selector);
 

@@ -50,3 +50,12 @@ bool lz_op_has(lz_op op, lz_trait trait)
 {
     return lz_op_table[op].traits & trait;
 }
+
+lz_op lz_op_named(const char *name, size_t length)
+{
+    int op = 0;
+    while (op < LZ_OP_COUNT && (lz_op_table[op].name_length != length ||
+                                memcmp(lz_op_table[op].name, name, length) != 0))
+        op++;
+    return op;
+}

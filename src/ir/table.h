@@ -17,6 +17,9 @@ typedef struct lz_op_row {
 
 extern const lz_op_row lz_op_table[LZ_OP_COUNT];
 
+/* LZ_OP_COUNT if there is none. The name needs no terminator. */
+lz_op lz_op_named(const char *name, size_t length);
+
 /* Whether the node was taken at its word, because its constraints need an operand's rank. */
 bool lz_verification_waits(const lz_node *node);
 

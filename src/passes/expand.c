@@ -2,6 +2,7 @@
 #include "passes/expand.h"
 
 #include "base/integers.h"
+#include "ir/table.h"
 #include "passes/aggregates.h"
 
 const lz_function *lz_callee_of(const lz_module *module, const lz_node *node)
@@ -87,9 +88,13 @@ static lz_translation *const translations[LZ_OP_COUNT] = {
 
 static lz_translation *translation_of(lz_op op)
 {
-    if (op >= LZ_OP_ADDF && op <= LZ_OP_MATH_TRUNC)
+    if (translations[op])
+        return translations[op];
+    if (lz_op_table[op].classes) /* it takes only tensors, as the rules do */
+        return lz_op_has(op, LZ_SIZED) ? lz_translate_sized : NULL;
+    if (lz_op_has(op, LZ_ELEMENTWISE))
         return lz_translate_arith;
-    return translations[op];
+    return lz_op_has(op, LZ_CASTS) ? lz_translate_cast : NULL;
 }
 
 void lz_mismatch(lz_builder *b, const char *format, ...)

@@ -47,7 +47,9 @@ typedef lz_value **lz_translation(lz_builder *b, const lz_node *node, lz_value *
     lz_translation translation; /* NOLINT(readability-redundant-declaration) */
 #include "passes/translations.def"
 #undef LZ_TRANSLATE
-lz_translation lz_translate_arith; /* all that are elementwise in arith and math */
+/* For the ops that have no row there: arith's and math's, the other dialects' with LZ_CASTS, and
+   StableHLO's with LZ_SIZED. */
+lz_translation lz_translate_arith, lz_translate_cast, lz_translate_sized;
 
 static inline lz_value **lz_one(lz_builder *b, lz_value *value)
 {

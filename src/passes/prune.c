@@ -1,14 +1,6 @@
 /* Dead code: one sweep backward. */
+#include "ir/patterns.h"
 #include "passes/passes.h"
-
-static bool has_effects(const lz_node *node)
-{
-    for (int i = 0; i < node->n_regions; i++)
-        LZ_EACH_NODE (inner, node->regions[i])
-            if (has_effects(inner))
-                return true;
-    return lz_is_effectful(node);
-}
 
 static void prune(lz_region *region, int *uses)
 {
@@ -28,7 +20,7 @@ static void prune(lz_region *region, int *uses)
         bool used = false;
         for (int i = 0; i < node->n_out; i++)
             used |= uses[node->out[i].id] > 0;
-        if (!used && !has_effects(node))
+        if (!used && !lz_effects_of(node))
             continue;
         for (int i = 0; i < node->n_in; i++)
             uses[node->in[i]->id]++;

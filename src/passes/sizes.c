@@ -217,6 +217,14 @@ static lz_value **dynamic_bits(lz_builder *b, const lz_node *node, lz_value **in
                        LZ_TYPES(in[0]->type, sized_result(b, &node->out[1], in[1]))});
 }
 
+static lz_ints first_lists(lz_ints lists, int count)
+{
+    lz_ints rest = lists;
+    while (count-- && rest.n)
+        lz_take_list(&rest);
+    return (lz_ints){lists.n - rest.n, lists.at};
+}
+
 /* With indices_of_shape_operands, the last operands are the results' shapes. */
 static lz_recipe without_shape_operands(lz_builder *b, const lz_node *node, lz_value **in)
 {
@@ -233,6 +241,15 @@ static lz_recipe without_shape_operands(lz_builder *b, const lz_node *node, lz_v
         types[i] = sized_result(b, &node->out[i], in[recipe.n_in + i]);
     }
     recipe.types = types;
+    lz_attr *attrs = LZ_COPY(&b->module->arena, node->attrs, node->n_attrs);
+    recipe.attrs = attrs;
+    recipe.n_attrs = 0;
+    for (const lz_attr *attr = node->attrs; attr < node->attrs + node->n_attrs; attr++) {
+        if (attr->key != LZ_A_SHAPE_OPERANDS)
+            attrs[recipe.n_attrs++] = *attr;
+        if (attr->key == LZ_A_OPERAND_LAYOUTS)
+            attrs[recipe.n_attrs - 1].ints = first_lists(attr->ints, recipe.n_in);
+    }
     return recipe;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -547,3 +548,10 @@ def test_conversions_of_floats(run_text):
         cases.items(), elementwise(run_text, cases, arguments, [*cases.values()]), strict=True
     ):
         np.testing.assert_array_equal(got, want, line, strict=True)
+
+
+def test_the_example_of_the_ir_api(build):
+    printed = subprocess.check_output([build / "examples/ir"], text=True)
+    assert "line 1:   arith.sitofp (elementwise)\n" in printed
+    assert "tensor.yield" in printed
+    assert printed.endswith("[1. 2. 0.]\n[4. 1. 2. 0. 3.]\n")

@@ -65,6 +65,13 @@ def test_an_export_agrees_with_jax_and_compiles_once_for_each_shape(lz, rng):
         assert compiles(lz) == before + 1
 
 
+def test_a_custom_call_takes_its_results_shapes_from_operands(lz, rng):
+    program = exported(lz, lambda x: jnp.linalg.cholesky(x @ x.T), "n, 9")
+    for n in (2, 7):
+        x = rng.standard_normal((n, 9), np.float32)
+        np.testing.assert_allclose(program(x)[0], np.linalg.cholesky(x @ x.T), atol=1e-4)
+
+
 def test_shape_assertions_give_jaxs_message(lz):
     program = exported(lz, lambda x, y: x.reshape(2, -1) + y, "2 * n", "n", constraints=["n >= 2"])
     for sizes, message in [

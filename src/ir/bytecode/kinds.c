@@ -127,16 +127,12 @@ static bool list_properties(lz_reader *r, lz_op_kind *kind)
 
 const lz_syntax *lz_syntax_named(lz_reader *r, const char *name)
 {
-    size_t length = strlen(name);
-    for (int op = 0; op < LZ_OP_COUNT; op++) {
-        const lz_op_row *row = &lz_op_table[op];
-        if (row->name_length != length || memcmp(row->name, name, length) != 0)
-            continue;
-        if (!r->syntaxes[op])
-            r->syntaxes[op] = lz_syntax_compile(&r->scratch, op, row->syntax);
-        return r->syntaxes[op];
-    }
-    return NULL;
+    lz_op op = lz_op_named(name, strlen(name));
+    if (op == LZ_OP_COUNT)
+        return NULL;
+    if (!r->syntaxes[op])
+        r->syntaxes[op] = lz_syntax_compile(&r->scratch, op, lz_op_table[op].syntax);
+    return r->syntaxes[op];
 }
 
 static void look_up(const lz_bytes *in, lz_op_kind *kind)
