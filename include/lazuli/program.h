@@ -87,7 +87,9 @@ LZ_API lz_status lz_entry_call(const lz_entry *entry, const lz_call_options *opt
 
 /* Compiling ahead of the call */
 
-/* NULL types mean the declared ones, which must then be static. The caller frees the executable. */
+/* NULL types mean the declared ones, which must then be static. The caller frees the executable.
+   Where sizes depend on data, compiling waits for the calls, and the results' types stay as
+   declared. */
 LZ_API lz_status lz_entry_compile(const lz_entry *entry, const lz_call_options *options,
                                   int n_arguments, const lz_array_type *types,
                                   lz_executable **executable);
