@@ -125,13 +125,13 @@ bool lz_asks_highest_precision(const lz_node *node)
            lz_ints_find(lz_attr_ints(node, LZ_A_PRECISION), LZ_PRECISION_CONFIG_HIGHEST) >= 0;
 }
 
-unsigned lz_effects_of(const lz_node *node)
+unsigned lz_node_effects(const lz_node *node)
 {
     unsigned effects = 0;
     if (lz_is_effectful(node))
         effects = lz_op_has(node->op, LZ_MAY_FAIL) ? LZ_WRITES : LZ_READS | LZ_WRITES;
     for (int i = 0; i < node->n_regions; i++)
         LZ_EACH_NODE (inner, node->regions[i])
-            effects |= lz_effects_of(inner);
+            effects |= lz_node_effects(inner);
     return effects;
 }

@@ -32,7 +32,7 @@ lz_op lz_combiner_of(const lz_region *region);
 
 /* What a node and its regions do besides giving results. An assertion only writes. */
 enum { LZ_READS = 1, LZ_WRITES = 2 };
-unsigned lz_effects_of(const lz_node *node);
+unsigned lz_node_effects(const lz_node *node);
 
 /* The region that runs, of an op with LZ_BRANCHES, if its operand has that value. */
 const lz_region *lz_branch_taken(const lz_node *node, int64_t selector);

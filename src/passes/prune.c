@@ -20,7 +20,7 @@ static void prune(lz_region *region, int *uses)
         bool used = false;
         for (int i = 0; i < node->n_out; i++)
             used |= uses[node->out[i].id] > 0;
-        if (!used && !lz_effects_of(node))
+        if (!used && !lz_node_effects(node))
             continue;
         for (int i = 0; i < node->n_in; i++)
             uses[node->in[i]->id]++;

@@ -153,5 +153,5 @@ unsigned lz_ir_op_effects(lz_ir_op op)
 {
     _Static_assert((int)LZ_IR_READS == LZ_READS && (int)LZ_IR_WRITES == LZ_WRITES,
                    "they are the same");
-    return op ? lz_effects_of(node_of(op)) : 0;
+    return op ? lz_node_effects(node_of(op)) : 0;
 }
