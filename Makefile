@@ -2,6 +2,7 @@
 # make run     trains a small model
 # make test    runs the C and Python tests
 # make sanitize  runs tests and fuzzers briefly under ASan and UBSan; make fuzz goes on for longer
+# make gpu-check  runs the checks that need an NVIDIA GPU
 # make gpt2    downloads distilgpt2 and continues PROMPT
 # make bench   times Lazuli beside XLA and PyTorch, and rewrites the figures in docs/
 #
@@ -14,7 +15,7 @@ PROMPT ?= The best way to make a compiler fast is
 
 PACKAGES = gcc libc6-dev cmake ninja-build pkg-config libsleef-dev libjansson-dev libzip-dev \
            libpcre2-dev libcmocka-dev libopenblas0
-TEST_PACKAGES = mlir-19-tools python3-venv
+TEST_PACKAGES = g++ mlir-19-tools python3-venv
 SANITIZER_PACKAGES = clang libclang-rt-dev
 
 SANITIZED = $(BUILD)/sanitized
@@ -27,7 +28,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 apt_install = dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
               $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: all ready packages run test sanitized sanitize fuzz gpt2 bench clean
+.PHONY: all ready packages run test sanitized sanitize fuzz gpu-check gpt2 bench clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -70,6 +71,10 @@ sanitize: sanitized
 	ctest --test-dir $(SANITIZED) --output-on-failure -j $(shell nproc) \
 	    -R "^($$(echo $(SANITIZED_TESTS) | tr ' ' '|'))$$"
 	@$(MAKE) --no-print-directory fuzz FUZZ_FLAGS="-seed=1 -runs=5000 -verbosity=0"
+
+gpu-check: ready $(VENV)/installed
+	cmake --build $(BUILD)
+	BUILD=$(BUILD) PYTHON=$(PYTHON) tests/cuda/gpu-check.sh
 
 models/distilgpt2/model.safetensors: | $(VENV)/installed
 	$(VENV)/bin/hf download distilbert/distilgpt2 config.json vocab.json merges.txt model.safetensors \

@@ -13,7 +13,7 @@ enum { FEWEST_ROUNDS = 5, KEPT_ROUNDS = 1 << 20 };
 typedef struct {
     double compile_ms, first_call_ms, run_ms;
     int64_t calls;
-    bool seeded;
+    bool seeded, on_gpu;
 } report;
 
 static double now_ms(void)
@@ -95,6 +95,7 @@ static void start_device(const session *s)
     lz_executable_free(executable);
     lz_program_free(program);
     require(lz_device_wait(s->options.device));
+    lz_counters_reset();
 }
 
 static void time_warm_calls(const session *s, report *r)
@@ -116,6 +117,13 @@ static void time_warm_calls(const session *s, report *r)
     free(latest);
 }
 
+static const struct {
+    const char *name;
+    lz_counter counter;
+} gpu_counters[] = {{"nvrtc_kernels", LZ_COUNT_NVRTC_KERNELS},
+                    {"graph_replays", LZ_COUNT_GRAPH_REPLAYS},
+                    {"host_steps", LZ_COUNT_HOST_STEPS}};
+
 static void print_json(const report *r, const lz_executable_info *about)
 {
     json_t *object = json_pack(
@@ -124,6 +132,9 @@ static void print_json(const report *r, const lz_executable_info *about)
         "kernels", about->kernels, "portable_kernels", about->portable_kernels, "peak_bytes",
         (json_int_t)lz_counter_value(LZ_COUNT_PEAK_BYTES), "temporary_bytes",
         (json_int_t)about->temporary_bytes, "threads", lz_threads(), "seeded_inputs", r->seeded);
+    for (size_t i = 0; r->on_gpu && i < sizeof gpu_counters / sizeof *gpu_counters; i++)
+        json_object_set_new(object, gpu_counters[i].name,
+                            json_integer(lz_counter_value(gpu_counters[i].counter)));
     char *text = json_dumps(object, JSON_REAL_PRECISION(6));
     if (!text)
         fail(EXIT_FAILURE, "out of memory");
@@ -147,7 +158,8 @@ void bench_command(const settings *given)
 {
     report r;
     session s = open_session(given);
-    if (s.options.device.kind != LZ_DEVICE_CPU)
+    r.on_gpu = s.options.device.kind != LZ_DEVICE_CPU;
+    if (r.on_gpu)
         start_device(&s);
     double start = now_ms();
     parse_program(&s);

@@ -22,7 +22,11 @@ endforeach()
 
 if(LAZULI_HAS_CUDA)
   add_subdirectory(cuda)
+  add_dependencies(cuda_test cuda_stand_in)
+  set_tests_properties(cuda_test PROPERTIES ENVIRONMENT_MODIFICATION
+    "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda/emulated")
 endif()
+set_tests_properties(cuda_test PROPERTIES SKIP_RETURN_CODE 77)
 
 if(LAZULI_FUZZ)
   foreach(name readers seeds)

@@ -147,7 +147,7 @@ static void print_program(void *context)
 
 static graph_options options_for(uint64_t seed)
 {
-    return (graph_options){seed, 1 + (int)(seed % 30), false};
+    return (graph_options){seed, .ops = 1 + (int)(seed % 30)};
 }
 
 /* Fails with the shortest beginning of the program that does. */

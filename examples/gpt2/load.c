@@ -95,7 +95,7 @@ static lz_tensor *weight(const source *s, const char *name, int rank, const int6
         memcmp(lz_array_shape(array), shape, rank * sizeof *shape) != 0)
         errx(1, "%s: the shape of %s does not agree with config.json", s->weights_path.text, name);
 
-    lz_tensor *tensor = lz_borrow(array);
+    lz_tensor *tensor = lz_to_device(lz_borrow(array), lz_default_device());
     if (lz_array_dtype(array) != LZ_F32)
         tensor = lz_cast(tensor, LZ_F32);
     if (lz_eval(1, &tensor) != LZ_OK)

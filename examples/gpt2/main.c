@@ -10,15 +10,16 @@
 #include "tokenizer.h"
 
 static const char usage[] =
-    "usage: gpt2 --model DIR --prompt TEXT [--tokens N] [--ids]\n"
+    "usage: gpt2 --model DIR --prompt TEXT [--tokens N] [--ids] [--device NAME]\n"
     "\n"
     "  --model DIR    a GPT-2 folder from Hugging Face, such as distilbert/distilgpt2\n"
     "  --prompt TEXT  the text to continue\n"
     "  --tokens N     how many tokens to add, unless the text ends first (default 40)\n"
-    "  --ids          print the tokens' numbers instead of their text\n";
+    "  --ids          print the tokens' numbers instead of their text\n"
+    "  --device NAME  cpu (the default), cuda or cuda:N\n";
 
 typedef struct options {
-    const char *folder, *prompt;
+    const char *folder, *prompt, *device;
     int64_t tokens;
     bool ids;
 } options;
@@ -42,17 +43,21 @@ static int64_t read_count(const char *text)
 
 static options read_options(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"model", required_argument, NULL, 'm'},  {"prompt", required_argument, NULL, 'p'},
-        {"tokens", required_argument, NULL, 't'}, {"ids", no_argument, NULL, 'i'},
-        {"help", no_argument, NULL, 'h'},         {0}};
-    options o = {.tokens = 40};
+    static const struct option known[] = {{"model", required_argument, NULL, 'm'},
+                                          {"prompt", required_argument, NULL, 'p'},
+                                          {"tokens", required_argument, NULL, 't'},
+                                          {"ids", no_argument, NULL, 'i'},
+                                          {"device", required_argument, NULL, 'd'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    options o = {.device = "cpu", .tokens = 40};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
         case 'm': o.folder = optarg; break;
         case 'p': o.prompt = optarg; break;
         case 't': o.tokens = read_count(optarg); break;
         case 'i': o.ids = true; break;
+        case 'd': o.device = optarg; break;
         case 'h': fputs(usage, stdout); exit(0);
         default: misuse(NULL);
         }
@@ -128,6 +133,9 @@ static void report(const timings *took)
 int main(int argc, char **argv)
 {
     options o = read_options(argc, argv);
+    lz_device device;
+    if (lz_device_find(o.device, &device) != LZ_OK || lz_set_default_device(device) != LZ_OK)
+        errx(1, "%s", lz_last_error());
     double start = now_ms();
     lz_scope weights = lz_scope_begin();
     model m = model_load(o.folder);

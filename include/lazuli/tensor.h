@@ -155,7 +155,8 @@ LZ_API lz_precision lz_matmul_precision(void);
 
 typedef struct lz_metric_values {
     int64_t compiles, compile_ns, cache_hits, runs, run_ns, outputs, native_kernels,
-        portable_kernels, barriers, transfers, system_allocations, live_bytes, peak_bytes;
+        portable_kernels, barriers, transfers, system_allocations, live_bytes, peak_bytes,
+        host_steps, device_waits, graph_replays, nvrtc_kernels;
 } lz_metric_values;
 
 static inline lz_metric_values lz_metrics(void)
@@ -174,6 +175,10 @@ static inline lz_metric_values lz_metrics(void)
     now.system_allocations = lz_counter_value(LZ_COUNT_SYSTEM_ALLOCATIONS);
     now.live_bytes = lz_counter_value(LZ_COUNT_LIVE_BYTES);
     now.peak_bytes = lz_counter_value(LZ_COUNT_PEAK_BYTES);
+    now.host_steps = lz_counter_value(LZ_COUNT_HOST_STEPS);
+    now.device_waits = lz_counter_value(LZ_COUNT_DEVICE_WAITS);
+    now.graph_replays = lz_counter_value(LZ_COUNT_GRAPH_REPLAYS);
+    now.nvrtc_kernels = lz_counter_value(LZ_COUNT_NVRTC_KERNELS);
     return now;
 }
 

@@ -228,7 +228,10 @@ static void count_uses(loader *l, lz_steps steps)
 
 static void add_exchange(const loader *l)
 {
-    lz_cuda_source source = {NULL, "u8 *a, u8 *b, u64 bytes", "    exchange(a, b, bytes);\n", 256};
+    lz_cuda_source source = {NULL, "u8 *a, u8 *b, u64 bytes",
+                             "    exchange((pack<u64, 2> *)a, (pack<u64, 2> *)b, 0, bytes / 16);\n"
+                             "    exchange(a, b, bytes / 16 * 16, bytes);\n",
+                             256};
     list(l, "after a loop, for state that has changed places:");
     l->code->exchange = l->c->list.n;
     lz_add_launch(l->c, source, 512, 0, LZ_OPERANDS({0, 0}, {1, 0}, {2, 0}));

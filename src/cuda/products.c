@@ -316,13 +316,14 @@ bool lz_add_product(lz_commands *c, const lz_gemm *g, lz_product_operands p, lz_
         if (count_calls(factors, 2) > MOST_CALLS && count_calls(&factors[i], 1) > 1)
             make_dense(c, &factors[i], size);
 
+    /* Memory bounds a product with a vector, so TF32 would gain nothing. */
     double products = (double)g->m * (double)g->n * (double)g->k;
     for (int i = 0; i < g->n_batch; i++)
         products *= (double)g->batch[i].size;
     matmul m = {.gpu = c->gpu,
                 .dtype = g->dtype,
-                .tf32 = g->dtype == LZ_F32 && !g->exact && products >= FEWEST_FOR_TF32 &&
-                        lz_cuda_allows_tf32(),
+                .tf32 = g->dtype == LZ_F32 && !g->exact && g->m > 1 && g->n > 1 &&
+                        products >= FEWEST_FOR_TF32 && lz_cuda_allows_tf32(),
                 .addend = addend,
                 .matrices[2] = {g->n, g->m, g->n, 0, false}};
     bool added = add_calls(c, m, factors, p);

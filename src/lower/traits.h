@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 typedef struct lz_traits {
-    /* How many threads it takes to fill the device, if they come in thousands. Long scans are
-       then blocked to give each some work, and nothing is joined to suit a thread's cache. */
+    /* How many threads it takes to fill the device, if they come in thousands. Loops are then
+       blocked and joined to give each some work, and not to suit a thread's vectors or cache. */
     int64_t filling_threads;
     bool uncut_loops;     /* padding and concatenation select, and leave every loop nest whole */
     bool own_functions;   /* it has fast elementary functions, so none is expanded inline */

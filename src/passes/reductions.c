@@ -122,7 +122,9 @@ bool lz_rule_reduce(lz_builder *b, const lz_node *node, lz_value **results)
 
     int64_t columns =
         axes.n ? lz_product_of(in[0]->type.dims, (int)axes.at[axes.n - 1] + 1, rank) : 1;
-    bool by_columns = columns >= NARROWEST_COLUMNS && lz_count_of(in[0]) > CACHED_ELEMENTS;
+    bool by_columns =
+        columns >= NARROWEST_COLUMNS &&
+        lz_count_of(in[0]) > lz_greatest(CACHED_ELEMENTS, lz_traits_of(b)->filling_threads);
     if (lz_combiner_of(node->regions[0]) != LZ_OP_COUNT &&
         count > (by_columns ? LONGEST_COLUMN : LONGEST_ROW)) {
         lz_value *x = merge_axes(b, in[0], &axes);

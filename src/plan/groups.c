@@ -195,7 +195,8 @@ static int64_t rows_if_joined(const lz_planner *p, const lz_group *group, lz_pla
             rows = lz_gcd(rows, stage.reads[i].rows);
     int64_t domain = lz_greatest(group->domain, domain_of(stage.node)), row = domain / rows;
     bool unchanged = rows == group->rows && rows == count && domain == group->domain;
-    bool fits = rows >= FEWEST_ROWS && row >= SHORTEST_ROW && row <= LONGEST_ROW;
+    int64_t shortest = p->options.traits->filling_threads ? 1 : SHORTEST_ROW;
+    bool fits = rows >= FEWEST_ROWS && row >= shortest && row <= LONGEST_ROW;
     return unchanged || fits || domain <= SMALL_DOMAIN ? rows : 0;
 }
 

@@ -13,6 +13,7 @@ from tensors import Ops
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAZULI_BUILD", ROOT / "build")).resolve()
+DEVICE = os.environ.get("LAZULI_TEST_DEVICE", "cpu")  # for the ops and run_text
 
 # The Python package comes from the checkout. JAX's default stays XLA, which is an oracle here.
 sys.path.insert(0, str(ROOT / "python"))
@@ -36,7 +37,7 @@ def lz(build):
 @pytest.fixture(scope="session")
 def ops(lz):
     """The operations on lazy tensors."""
-    return Ops(lz)
+    return Ops(lz, DEVICE)
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def run_text(lazuli):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "program.mlir").write_text(text)
-            words = ["run", folder / "program.mlir", "--output-dir", folder / "out", *flags]
+            words = ["run", folder / "program.mlir", "--output-dir", folder / "out", "--device", DEVICE, *flags]
             for index, array in enumerate(arrays):
                 np.save(folder / f"{index}.npy", array)
                 words += ["--input", folder / f"{index}.npy"]

@@ -82,8 +82,11 @@ class Tensor:
 class Ops:
     """ops.NAME(...) calls lz_NAME. A NumPy array stands for a tensor that borrows it."""
 
-    def __init__(self, lz):
+    def __init__(self, lz, device="cpu"):
         self.lz, self.c = lz, lz.c
+        self.device = c_int64()  # the two members of an lz_device
+        assert self.c.lz_device_find(device.encode(), ctypes.byref(self.device)) == 0
+        assert self.c.lz_set_default_device(self.device) == 0
         self.c.lz_operation_at.restype = POINTER(Operation)
         self.c.lz_context_error.restype = c_char_p
         self.c.lz_tensor_shape.restype = POINTER(c_int64)
@@ -96,6 +99,8 @@ class Ops:
         if isinstance(value, Tensor):
             return value
         array = self.lz.wrap(np.asarray(value))
+        if self.device:
+            array = array.derive("to_device", self.device)
         tensor = self.apply("borrow", array._as_parameter_.value)
         tensor.lenders = [array]
         return tensor

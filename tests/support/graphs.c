@@ -12,6 +12,7 @@ enum { MOST_RANK = 5, MOST_ARGUMENTS = 256 };
 typedef struct generator {
     lz_builder b;
     uint64_t seed;
+    bool portable;
     bool integers;
     int64_t most_elements;
     int depth;
@@ -198,7 +199,10 @@ static lz_value *unary(generator *g, lz_value *x)
     lz_op op = x->type.dtype == LZ_BOOL               ? LZ_OP_NOT
                : lz_dtype_is(x->type.dtype, LZ_FLOAT) ? ONE_OF(g, floats)
                                                       : ONE_OF(g, integers);
-    return lz_build_unary(&g->b, op, x);
+    bool elementary = op == LZ_OP_EXPONENTIAL || op == LZ_OP_LOG || op == LZ_OP_TANH ||
+                      op == LZ_OP_SINE || op == LZ_OP_LOGISTIC || op == LZ_OP_CBRT ||
+                      op == LZ_OP_LOG_PLUS_ONE;
+    return lz_build_unary(&g->b, elementary && g->portable ? LZ_OP_CEIL : op, x);
 }
 
 static lz_value *binary(generator *g, lz_value *x)
@@ -564,6 +568,7 @@ static lz_region *generate(generator *g, graph_options options)
     g->arguments = g->n_arguments ? g->b.region->args : NULL;
     g->n_arguments = g->pool.n = 0;
     g->seed = options.seed;
+    g->portable = options.portable;
     g->most_elements = ONE_OF(g, sizes);
     add_ops(g, options.ops);
 

@@ -9,6 +9,7 @@ typedef struct graph_options {
     uint64_t seed;
     int ops;       /* with fewer, the same seed gives the beginning of the same program */
     bool integers; /* leave out rounding altogether, so that any compiler must agree */
+    bool portable; /* leave out the elementary functions, which each device has its own of */
 } graph_options;
 
 /* Adds @main to an empty module. Throws. */

@@ -489,24 +489,23 @@ static void write_tile(lz_cuda_writer *w, const body *b)
 static void write_grid(lz_cuda_writer *w, const lz_grid_mapping *g)
 {
     int teams = g->threads / g->team;
-    const char *type = lz_cu_index_type(w);
     const char *block = w->m.wide ? "u64(blockIdx.x)" : "blockIdx.x";
     const char *own = g->team == 1 ? "threadIdx.x" : lz_cu_format(w, "threadIdx.x / %d", g->team);
-    lz_cu_line(w, "const %s team = %s;", type,
-               teams == 1 ? block : lz_cu_format(w, "%s * %d + %s", block, teams, own));
+    const char *team = teams == 1 ? block : lz_cu_format(w, "%s * %d + %s", block, teams, own);
     int64_t scratch = w->m.request->kernel->scratch_bytes;
     if (scratch && g->scratch_on_chip)
         lz_cu_line(w, "u8 *const scratch = (u8 *)shared_scratch%s;",
                    teams == 1 ? "" : lz_cu_format(w, " + %s * %s", own, lz_cu_size(w, scratch)));
     else if (scratch)
-        lz_cu_line(w, "u8 *const scratch = spilled + team * %s;", lz_cu_size(w, scratch));
+        lz_cu_line(w, "u8 *const scratch = spilled + (%s) * %s;", team, lz_cu_size(w, scratch));
     write_code(w, 1, g->nest.n ? g->nest.loops[0] : w->m.part->n_instrs, g->team);
     if (!g->nest.n)
         return;
 
     body b = body_of(w, &g->nest, g->packing, g->across);
     lz_cu_line(w, "#pragma unroll 1");
-    open_nest(w, &b, "team", lz_cu_format(w, "%s(gridDim.x) * %d", type, teams));
+    const char *blocks = w->m.wide ? "u64(gridDim.x)" : "gridDim.x";
+    open_nest(w, &b, team, teams == 1 ? blocks : lz_cu_format(w, "%s * %d", blocks, teams));
     if (g->across)
         write_tile(w, &b);
     else

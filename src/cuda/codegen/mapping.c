@@ -247,18 +247,36 @@ static int64_t width_of(const lz_mapping *m, int from, int to)
     return width;
 }
 
-/* Whether memory runs on through the loops within a trip, rather than from one trip to the next. */
-static bool works_along_rows(const lz_mapping *m, int loop)
+/* How far an access moves between the trips that a warp would have if each thread took one. */
+static int64_t stride_between_trips(const lz_mapping *m, const lz_shared_nest *nest, int access)
 {
-    int rows = 0, columns = 0;
+    int64_t stride = 0, trips = 1;
+    for (int i = nest->n - 1; i >= 0 && !stride && trips < LZ_WARP; i--) {
+        stride = rough_stride(m, access, nest->loops[i]);
+        trips *= lz_trips_of(m, nest->loops[i]);
+    }
+    return stride;
+}
+
+/* Whether most memory runs on through the loops within a trip, and not from one trip to the next.
+ */
+static bool works_along_rows(const lz_mapping *m, const lz_shared_nest *nest)
+{
+    int loop = lz_innermost(nest);
+    double rows = 0, columns = 0;
     for (int at = loop + 1; at < lz_end_of_loop(m, loop); at++) {
         if (!lz_is_access_at(m, at) || m->parent[at] == loop)
             continue;
-        int64_t within = rough_stride(m, at, m->parent[at]), between = rough_stride(m, at, loop);
-        rows += within && (within < between || (instr_at(m, at)->buffer == LZ_SCRATCH && !between));
-        columns += between && between < within;
+        int buffer = instr_at(m, at)->buffer;
+        int64_t within = rough_stride(m, at, m->parent[at]);
+        int64_t between = stride_between_trips(m, nest, at);
+        double bytes = (double)m->request->kernel->scratch_bytes * (double)nest->trips;
+        if (buffer != LZ_SCRATCH)
+            bytes = (double)m->request->bytes[buffer];
+        rows += within && (within < between || (buffer == LZ_SCRATCH && !between)) ? bytes : 0;
+        columns += between && between < within ? bytes : 0;
     }
-    return rows && rows >= columns;
+    return rows > 0 && rows >= columns;
 }
 
 /* A row's team takes two packs each. Other teams are only as large as keeps all threads busy. */
@@ -267,7 +285,7 @@ static int choose_team(const lz_mapping *m, const lz_shared_nest *nest, int64_t 
     int loop = lz_innermost(nest);
     int64_t width = width_of(m, loop + 1, lz_end_of_loop(m, loop));
     int64_t team = lz_least(lz_divide_up(threads, nest->trips), width / 2);
-    if (works_along_rows(m, loop))
+    if (works_along_rows(m, nest))
         team = lz_greatest(team, width / ROW_ELEMENTS_EACH);
     return (int)lz_least(power_of_two_from(team), LARGEST_TEAM);
 }

@@ -341,13 +341,11 @@ template <class T, class Change> DEVICE void update(T *element, Change change)
 }
 
 // Exchanges the contents of two buffers, on a grid of any size.
-template <class Byte> DEVICE void exchange(Byte *a, Byte *b, u64 bytes)
+template <class T> DEVICE void exchange(T *a, T *b, u64 begin, u64 end)
 {
-    u64 step = 16ull * gridDim.x * blockDim.x;
-    for (u64 at = 16ull * (blockIdx.x * blockDim.x + threadIdx.x); at < bytes; at += step) {
-        int count = bytes - at < 16 ? bytes - at : 16;
-        const auto x = load_aligned<16>(a + at, count), y = load_aligned<16>(b + at, count);
-        store_aligned(a + at, y, count);
-        store_aligned(b + at, x, count);
+#pragma unroll 1
+    for (u64 i = begin + blockIdx.x * blockDim.x + threadIdx.x; i < end; i += gridDim.x * blockDim.x) {
+        const T x = a[i], y = b[i];
+        a[i] = y, b[i] = x;
     }
 }

@@ -49,9 +49,10 @@ static void compile(void *context)
     lz_library_require(&library);
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", c->architecture);
-    /* By default subnormals are kept and division is exact, but products and sums are contracted.
-     */
-    const char *const options[] = {target, "--std=c++17", "--fmad=false", "--disable-warnings"};
+    /* By default subnormals are kept and division is exact, but products and sums are contracted,
+       and the driver is asked to keep a cache beside ours. */
+    const char *const options[] = {target,       "--std=c++17", "--fmad=false",
+                                   "--no-cache", "--minimal",   "--disable-warnings"};
     NVRTC(nvrtcCreateProgram, &c->program, c->source, "lazuli.cu", 0, NULL, NULL);
     nvrtcResult result = nvrtc.nvrtcCompileProgram(c->program, LZ_COUNT_OF(options), options);
     size_t size;
