@@ -68,7 +68,15 @@ def run_text(lazuli):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "program.mlir").write_text(text)
-            words = ["run", folder / "program.mlir", "--output-dir", folder / "out", "--device", DEVICE, *flags]
+            words = [
+                "run",
+                folder / "program.mlir",
+                "--output-dir",
+                folder / "out",
+                "--device",
+                DEVICE,
+                *flags,
+            ]
             for index, array in enumerate(arrays):
                 np.save(folder / f"{index}.npy", array)
                 words += ["--input", folder / f"{index}.npy"]

@@ -106,7 +106,7 @@ def reductions():
 
     cases = {
         "short rows": (lambda x: x.sum(1), whole(9000, 10)),
-        "rows in warps": (lambda x: (x.max(1), x.min(1)), with_specials(real(1100, 130))),
+        "rows in warps": (lambda x: (x.max(1), x.min(1)), with_specials(real(2100, 70))),
         "rows in blocks": (centred, whole(40, 777, dtype=np.int32)),
         "rows past shared memory": (crowded, whole(16, 13000, dtype=np.int64)),
         "columns": (lambda x: x.sum(0), whole(1000, 72)),
@@ -145,9 +145,6 @@ def scatters():
 
 
 def sorts():
-    def by_two_keys(x, y):
-        return lax.sort((x, y, lax.broadcasted_iota(np.int32, x.shape, 1)), num_keys=2)
-
     cases = {
         "short": (lambda x: jnp.argsort(x), with_specials(whole(150, 21))),
         "long": (lambda x: jnp.argsort(x, descending=True), with_specials(real(2, 4500).round(2))),
@@ -155,10 +152,8 @@ def sorts():
         "top": (lambda x: lax.top_k(x, 40), whole(2, 17000, high=3000)),
         "rising": (lambda x: lax.top_k(x, 500), np.arange(5000, dtype=np.uint32) // 3),
         "top of most": (lambda x: lax.top_k(x, 600), real(2100)),
-        "compared": (by_two_keys, whole(7, 50, dtype=np.int32), whole(7, 50, dtype=np.int32)),
-        "compared far": (by_two_keys, whole(1, 4200, dtype=np.int32), whole(1, 4200, dtype=np.int32)),
     }
-    return Group(cases, ["sort_rows((", "select_first((", "move_keys((", "sort_by(precedes"])
+    return Group(cases, ["sort_rows((", "select_first((", "move_keys(("])
 
 
 def products():
@@ -180,7 +175,10 @@ def products():
         "bias in f64": (affine, *[whole(*s, dtype=np.float64) for s in [(9, 7), (7, 12), (12,)]]),
         "residual": (affine, whole(9, 7), whole(7, 12), whole(9, 12)),
         "product kept": (lambda x, b: (x @ x, x @ x + b), whole(12, 12), whole(12)),
-        "highest": (lambda x: jnp.matmul(x, jnp.eye(110, dtype=x.dtype), precision="highest"), real(110, 110)),
+        "highest": (
+            lambda x: jnp.matmul(x, jnp.eye(110, dtype=x.dtype), precision="highest"),
+            real(110, 110),
+        ),
     }
     return Group(cases, ["cublasLtMatmul.tf32+bias", "cublasLtMatmul+matrix"])
 
@@ -202,7 +200,9 @@ def convolutions():
         "strided": with_gradients((2, 10, 9, 3), (3, 3, 3, 4), last, (2, 2), "SAME"),
         "groups": with_gradients((2, 4, 9, 9), (6, 2, 3, 2), None, (2, 1), "VALID", feature_group_count=2),
         "cropped": with_gradients((3, 2, 20), (4, 2, 3), None, (3,), [(-2, 5)], rhs_dilation=(2,)),
-        "spread": with_gradients((1, 5, 6, 2), (2, 3, 2, 3), last, (1, 2), [(3, 0), (1, 1)], lhs_dilation=(2, 3)),
+        "spread": with_gradients(
+            (1, 5, 6, 2), (2, 3, 2, 3), last, (1, 2), [(3, 0), (1, 1)], lhs_dilation=(2, 3)
+        ),
         "volume": with_gradients((1, 2, 5, 4, 6), (3, 2, 2, 3, 2), None, (1, 1, 2), "SAME", np.float64),
     }
     return Group(cases, [f"cudnnConvolution{kind}" for kind in ("Forward", "BackwardData", "BackwardFilter")])
@@ -240,7 +240,11 @@ def loops():
         "counted": (recurrent, whole(40, 40), whole(5, 6, 40)),
         "tested": (halving, whole(301, dtype=np.int32, high=30)),
         "small": (small, np.int32([1, 1])),
-        "branches": (lambda i, x: lax.switch(i, [jnp.negative, jnp.cumsum, jnp.flip], x), np.int32(2), whole(90)),
+        "branches": (
+            lambda i, x: lax.switch(i, [jnp.negative, jnp.cumsum, jnp.flip], x),
+            np.int32(2),
+            whole(90),
+        ),
     }
     return Group(cases, ["a counted loop", "exchange(a, b", "break;"])
 

@@ -76,6 +76,26 @@ def test_results_are_the_cpus(make, gpu, run_text, lazuli):
         assert_close(mine, theirs, group.tolerance, name)
 
 
+SORT_BY_DIFFERENCE = """func.func @main(%x: tensor<?x?xi32>, %y: tensor<?x?xi32>) -> tensor<?x?xi32> {
+    %keys, %moved = "stablehlo.sort"(%x, %y) ({
+    ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<i32>, %d: tensor<i32>):
+        %zero = stablehlo.constant dense<0> : tensor<i32>
+        %difference = stablehlo.subtract %a, %b : tensor<i32>
+        %less = stablehlo.compare LT, %difference, %zero : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %less : tensor<i1>
+    }) {dimension = 1 : i64, is_stable = true}
+        : (tensor<?x?xi32>, tensor<?x?xi32>) -> (tensor<?x?xi32>, tensor<?x?xi32>)
+    return %moved : tensor<?x?xi32>
+}"""
+
+
+@pytest.mark.parametrize("shape", [(70, 50), (2, 4200)])
+def test_a_sort_by_any_comparator_is_stable(gpu, run_text, shape):
+    keys = cuda_programs.whole(*shape, dtype=np.int32)
+    (got,) = run_text(SORT_BY_DIFFERENCE, keys, np.indices(shape, np.int32)[1], flags=CUDA, env=gpu)
+    np.testing.assert_array_equal(got, np.argsort(keys, kind="stable"))
+
+
 def tensor_type(shape, dtype):
     names = {"float32": "f32", "float64": "f64", "complex64": "complex<f32>", "complex128": "complex<f64>"}
     return f"tensor<{''.join(f'{size}x' for size in shape)}{names[np.dtype(dtype).name]}>"
@@ -102,7 +122,9 @@ def assert_orthonormal(q):
     assert np.allclose(q.conj().mT @ q, np.eye(q.shape[-1]), atol=1e-5)
 
 
-@pytest.mark.parametrize(("m", "n", "full", "dtype"), [(7, 4, False, "f4"), (7, 4, True, "c8"), (3, 6, True, "c8")])
+@pytest.mark.parametrize(
+    ("m", "n", "full", "dtype"), [(7, 4, False, "f4"), (7, 4, True, "c8"), (3, 6, True, "c8")]
+)
 def test_qr_and_svd_multiply_back(factorise, m, n, full, dtype):
     a, k = real(2, m, n, dtype=dtype), min(m, n)
     q, r = factorise("lazuli.qr", a, (m, m if full else k), (m if full else k, n))
@@ -132,7 +154,9 @@ def test_tf32_and_the_order_of_a_scatter_can_be_turned_off(gpu, run_jax):
     arguments = real(128, 128), np.eye(128, dtype="f4"), cuda_programs.places(3, 500), real(500)
     want = run_jax(function, *arguments, flags=["--device", "cpu"])
     loose = run_jax(function, *arguments, flags=CUDA, env=gpu)
-    strict = run_jax(function, *arguments, flags=CUDA, env=gpu | {"LAZULI_TF32": "0", "LAZULI_DETERMINISTIC": "1"})
+    strict = run_jax(
+        function, *arguments, flags=CUDA, env=gpu | {"LAZULI_TF32": "0", "LAZULI_DETERMINISTIC": "1"}
+    )
     assert 0 < abs(loose[0] - want[0]).max() < 4e-3
     for got, exact in zip(strict, want, strict=True):
         assert_close(got, exact, 0)
@@ -284,7 +308,15 @@ def compiled_by_nvrtc(source, architecture):
     """The PTX, and what the assembler says of each kernel."""
     nvrtc, program, size = real_library("libnvrtc"), ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"all.cu", 0, None, None)
-    words = [f"-arch=sm_{architecture}".encode(), b"-std=c++17", b"--fmad=false", b"-w", b"--no-cache", b"--minimal", b"--ptxas-options=-v"]
+    words = [
+        f"-arch=sm_{architecture}".encode(),
+        b"-std=c++17",
+        b"--fmad=false",
+        b"-w",
+        b"--no-cache",
+        b"--minimal",
+        b"--ptxas-options=-v",
+    ]
     status = nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words))
 
     def read(what):
@@ -298,12 +330,16 @@ def compiled_by_nvrtc(source, architecture):
     return read("PTX"), log
 
 
-@pytest.mark.parametrize(("architecture", "groups"), [(80, GROUPS[1::2]), (90, GROUPS[::2])], ids=["80", "90"])
+@pytest.mark.parametrize(
+    ("architecture", "groups"), [(80, GROUPS[1::2]), (90, GROUPS[::2])], ids=["80", "90"]
+)
 def test_nvrtc_compiles_the_kernels_without_spilling(lazuli, architecture, groups):
     pieces = {}
     for make in groups:
         code = listing(lazuli, lowered(make)[1]).split("// The commands:")[0]
-        pieces |= dict.fromkeys(map(str.strip, re.split(r'(?=extern "C")|(?=\n\n// Stable sorting|\n\n// What is done)', code)))
+        pieces |= dict.fromkeys(
+            map(str.strip, re.split(r'(?=extern "C")|(?=\n\n// Stable sorting|\n\n// What is done)', code))
+        )
     ptx, log = compiled_by_nvrtc("\n".join(pieces), architecture)
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
     assert re.search(r"ld\.global(\.nc)?\.v4", ptx) and "shfl.sync" in ptx
