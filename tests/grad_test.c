@@ -101,6 +101,24 @@ TEST(the_data_of_a_custom_rule_is_not_part_of_the_program)
     assert_int_equal(lz_metrics().compiles, 0);
 }
 
+static const char *halve(const lz_custom_call *call, void *context)
+{
+    (void)context;
+    *(float *)call->results[0] = *(const float *)call->arguments[0] / 2;
+    return NULL;
+}
+
+TEST(a_custom_call_needs_a_custom_rule)
+{
+    lz_tensor *x = lz_scalar(LZ_F32, 3), *y;
+    assert_ok(lz_custom_register("halve", halve, NULL));
+    assert_ok(lz_track(1, &x));
+    assert_ok(lz_custom("halve", 1, &x, 1, &(lz_array_type){.dtype = LZ_F32}, &y));
+    assert_error(gradient_of(y, x), LZ_ERR_UNSUPPORTED, "grad: halve of f32[] has no gradient");
+    y = lz_custom_gradient(y, 1, &x, scale_by_user, &(double){10});
+    assert_values(gradient_of(lz_square(y), x), 2 * 1.5 * 3 * 10);
+}
+
 static lz_tensor *twice(void *user, lz_tensor *const *state)
 {
     (void)user;
@@ -364,6 +382,7 @@ int main(void)
         IN_CONTEXT(history_survives_a_read_and_derivatives_go_on_to_zero),
         IN_CONTEXT(a_custom_rule_replaces_the_history_and_can_be_differentiated),
         IN_CONTEXT(the_data_of_a_custom_rule_is_not_part_of_the_program),
+        IN_CONTEXT(a_custom_call_needs_a_custom_rule),
         IN_CONTEXT(a_custom_rule_holds_inside_a_loop),
         IN_CONTEXT(a_loop_may_take_gradients_and_be_differentiated_itself),
         IN_CONTEXT(a_warm_step_compiles_nothing_and_updates_in_place),

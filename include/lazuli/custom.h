@@ -27,7 +27,8 @@ typedef const char *lz_custom_function(const lz_custom_call *call, void *context
 LZ_API lz_status lz_custom_register(const char *name, lz_custom_function *function, void *context);
 
 /* Records a call whose results have the given types. The function must be pure: it runs only if a
-   result is needed. It has no gradient. After a failure each result is an error tensor. */
+   result is needed. lz_custom_gradient can give it a gradient. After a failure each result is an
+   error tensor. */
 LZ_API lz_status lz_custom(const char *name, int n_arguments, lz_tensor *const *arguments,
                            int n_results, const lz_array_type *types, lz_tensor **results);
 

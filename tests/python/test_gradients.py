@@ -12,7 +12,8 @@ END = 2**62
 RENAMED = {"round": torch.round, "cbrt": lambda x: x ** (1 / 3), "rem": torch.fmod, "mod": torch.remainder}
 RENAMED |= {"gelu_tanh": lambda x: F.gelu(x, approximate="tanh"), "floor_div": lambda x, y: (x / y).floor()}
 HOLOMORPHIC = "neg square reciprocal sqrt rsqrt exp expm1 log log1p sin cos tan tanh sigmoid"
-REAL_ONLY = "cbrt asin acos atan sinh cosh asinh atanh erf erfinv floor ceil trunc round"
+HOLOMORPHIC += " asin acos atan sinh cosh asinh acosh atanh"
+REAL_ONLY = "cbrt erf erfinv floor ceil trunc round"
 
 
 def in_torch(name):
@@ -26,7 +27,7 @@ def draw(rng, *shapes, dtype="f8"):
 # Elementwise
 
 
-@pytest.mark.parametrize("name", f"{HOLOMORPHIC} {REAL_ONLY} acosh".split())
+@pytest.mark.parametrize("name", f"{HOLOMORPHIC} {REAL_ONLY}".split())
 def test_a_real_function(ops, rng, name):
     x = rng.uniform(0.2, 0.8, 5) + (name == "acosh")
     check_gradients(ops, getattr(ops, name), in_torch(name), x, orders=3)

@@ -121,16 +121,19 @@ def test_a_loop_that_ends_by_its_data(ops, control):
 
 def test_loops_and_branches_nest(ops, control, rng):
     def ours(x, w):
+        def add_twice(x):
+            return control.repeat(2, lambda _, x: [ops.add(x, w)], x)
+
         def outer(i, x):
             (x,) = control.repeat(2, lambda _, x: [ops.sin(ops.mul(x, w))], x)
-            return control.branch(ops.equal(i, np.int64(1)), lambda: [ops.asinh(x)], lambda: [ops.add(x, w)])
+            return control.branch(ops.equal(i, np.int64(1)), lambda: [ops.asinh(x)], lambda: add_twice(x))
 
         return control.repeat(3, outer, x)
 
     def theirs(x, w):
         for i in range(3):
             x = ((x * w).sin() * w).sin()
-            x = x.asinh() if i == 1 else x + w
+            x = x.asinh() if i == 1 else x + 2 * w
         return x
 
     check_gradients(ops, ours, theirs, *rng.normal(size=(2, 3)))

@@ -144,59 +144,57 @@ lz_tensor *lz_watched(lz_tensor *x)
 
 lz_tensor *lz_no_gradient(const lz_backward *b)
 {
-    return lz_error("grad", LZ_ERR_UNSUPPORTED, "%s of %s has no gradient",
-                    lz_step_name(b->step->op), LZ_TYPE_TEXT(b->x[0]));
+    const lz_attr *callee = lz_step_attr(b->step, LZ_A_CALLEE);
+    return lz_error("grad", LZ_ERR_UNSUPPORTED,
+                    "%s of %s has no gradient: lz_custom_gradient can give it one",
+                    callee ? callee->string : lz_step_name(b->step->op), LZ_TYPE_TEXT(b->x[0]));
 }
 
 /* Applying the rules */
 
-static lz_tensor *elementwise_gradient(const lz_backward *b, int i)
+static lz_tensor *alias_gradient(const lz_backward *b, __attribute__((unused)) int i)
 {
-    return lz_elementwise_gradient(b->step->op, b, i);
-}
-
-static lz_tensor *alias_gradient(const lz_backward *b, int i)
-{
-    return i ? NULL : b->g;
+    return b->g;
 }
 
 static lz_rule rule_for(const lz_step *step)
 {
-    switch ((int)step->op) {
-    case LZ_STEP_ALIAS: return (lz_rule){.partial = alias_gradient};
-    case LZ_STEP_RULE: return *(const lz_rule *)lz_word_pointer(step->words.at[0]);
-    case LZ_OP_BROADCAST_IN_DIM: return (lz_rule){.partial = lz_broadcast_gradient};
-    case LZ_OP_CONCATENATE: return (lz_rule){.joint = lz_concatenate_gradients};
-    case LZ_OP_CONVOLUTION: return (lz_rule){.partial = lz_convolution_gradient};
-    case LZ_OP_CUSTOM_CALL: return (lz_rule){.partial = lz_factorisation_gradient};
-    case LZ_OP_DOT_GENERAL: return (lz_rule){.partial = lz_dot_gradient};
-    case LZ_OP_DYNAMIC_SLICE: return (lz_rule){.partial = lz_dynamic_slice_gradient};
-    case LZ_OP_DYNAMIC_UPDATE_SLICE: return (lz_rule){.partial = lz_dynamic_update_gradient};
-    case LZ_OP_GATHER: return (lz_rule){.partial = lz_gather_gradient};
-    case LZ_OP_IF: return (lz_rule){.joint = lz_if_gradients};
-    case LZ_OP_PAD: return (lz_rule){.partial = lz_pad_gradient};
-    case LZ_OP_REDUCE: return (lz_rule){.partial = lz_reduce_gradient};
-    case LZ_OP_REDUCE_WINDOW: return (lz_rule){.partial = lz_reduce_window_gradient};
-    case LZ_OP_RESHAPE: return (lz_rule){.partial = lz_reshape_gradient};
-    case LZ_OP_REVERSE: return (lz_rule){.partial = lz_reverse_gradient};
-    case LZ_OP_SCAN: return (lz_rule){.partial = lz_scan_gradient};
-    case LZ_OP_SCATTER: return (lz_rule){.partial = lz_scatter_gradient};
-    case LZ_OP_SELECT_AND_SCATTER: return (lz_rule){.partial = lz_select_and_scatter_gradient};
-    case LZ_OP_SLICE: return (lz_rule){.partial = lz_slice_gradient};
-    case LZ_OP_TRANSPOSE: return (lz_rule){.partial = lz_transpose_gradient};
-    case LZ_OP_TRIANGULAR_SOLVE: return (lz_rule){.partial = lz_triangular_solve_gradient};
-    case LZ_OP_WHILE: return (lz_rule){.joint = lz_while_gradients};
-    default:
-        return lz_op_has(step->op, LZ_ELEMENTWISE) ? (lz_rule){.partial = elementwise_gradient}
-                                                   : (lz_rule){.joint = lz_no_gradient};
-    }
+    static const lz_rule rules[LZ_STEP_RULE] = {
+        [LZ_OP_BROADCAST_IN_DIM].partial = lz_broadcast_gradient,
+        [LZ_OP_CONCATENATE].joint = lz_concatenate_gradients,
+        [LZ_OP_CONVOLUTION].partial = lz_convolution_gradient,
+        [LZ_OP_CUSTOM_CALL].partial = lz_factorisation_gradient,
+        [LZ_OP_DOT_GENERAL].partial = lz_dot_gradient,
+        [LZ_OP_DYNAMIC_SLICE].partial = lz_dynamic_slice_gradient,
+        [LZ_OP_DYNAMIC_UPDATE_SLICE].partial = lz_dynamic_update_gradient,
+        [LZ_OP_GATHER].partial = lz_gather_gradient,
+        [LZ_OP_IF].joint = lz_if_gradients,
+        [LZ_OP_PAD].partial = lz_pad_gradient,
+        [LZ_OP_REDUCE].partial = lz_reduce_gradient,
+        [LZ_OP_REDUCE_WINDOW].partial = lz_reduce_window_gradient,
+        [LZ_OP_RESHAPE].partial = lz_reshape_gradient,
+        [LZ_OP_REVERSE].partial = lz_reverse_gradient,
+        [LZ_OP_SCAN].partial = lz_scan_gradient,
+        [LZ_OP_SCATTER].partial = lz_scatter_gradient,
+        [LZ_OP_SELECT_AND_SCATTER].partial = lz_select_and_scatter_gradient,
+        [LZ_OP_SLICE].partial = lz_slice_gradient,
+        [LZ_OP_TRANSPOSE].partial = lz_transpose_gradient,
+        [LZ_OP_TRIANGULAR_SOLVE].partial = lz_triangular_solve_gradient,
+        [LZ_OP_WHILE].joint = lz_while_gradients,
+        [LZ_STEP_ALIAS].partial = alias_gradient,
+    };
+    if (step->op == LZ_STEP_RULE)
+        return *(const lz_rule *)lz_word_pointer(step->words.at[0]);
+    if (step->op < LZ_OP_COUNT && lz_op_has(step->op, LZ_ELEMENTWISE))
+        return (lz_rule){.partial = lz_elementwise_gradient};
+    return rules[step->op];
 }
 
 static lz_tensor *apply_rule(const lz_backward *b)
 {
     lz_rule rule = rule_for(b->step);
-    if (rule.joint)
-        return rule.joint(b);
+    if (!rule.partial)
+        return (rule.joint ?: lz_no_gradient)(b);
     for (int i = 0; i < b->n_operands; i++)
         if (lz_is_wanted(b, i))
             lz_accumulate(b, i, rule.partial(b, i));

@@ -98,6 +98,7 @@ typedef struct loop {
     const lz_backward *b;
     int n; /* tensors in the state */
     region condition, body;
+    lz_tensor *guard; /* if it is false, the loop is not reached, and need not ever end */
     int64_t trips;
     bool *steers; /* which of them decide when it ends */
 
@@ -127,7 +128,7 @@ static lz_tensor *keeps_going(void *context, lz_tensor *const *state)
     const loop *l = context;
     lz_tensor *again;
     lz_body_replay(l->condition.body, state + 1, l->b->x + l->condition.first_capture, 1, &again);
-    return l->b->guard ? lz_logical_and(again, l->b->guard) : again;
+    return l->guard ? lz_logical_and(again, l->guard) : again;
 }
 
 static void count_trip(void *context, lz_tensor *const *state, lz_tensor **next)
@@ -159,13 +160,16 @@ static lz_tensor *count_trips(loop *l)
     lz_tensor **state = new_list(1 + l->n);
     if (!state)
         return lz_out_of_memory();
+    bool varies = false;
+    if (l->b->guard)
+        LZ_CHECK(lz_find_placeholders(l->b->guard, &varies));
+    l->guard = varies ? NULL : l->b->guard;
     LZ_CHECK(find_steering(l));
     state[0] = counter_at(l, 0);
     for (int i = 0; i < l->n; i++)
         state[1 + i] = l->steers[i] ? l->b->x[i] : lz_splat(l->b->x[i], 0);
     if (lz_while(1 + l->n, state, keeps_going, count_trip, l, state) != LZ_OK)
         return state[0];
-    bool varies;
     LZ_CHECK(lz_find_placeholders(state[0], &varies));
     if (varies)
         return lz_error("grad", LZ_ERR_UNSUPPORTED,

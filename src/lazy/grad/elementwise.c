@@ -76,16 +76,15 @@ static lz_tensor *complex_sign_gradient(lz_tensor *g, lz_tensor *z, lz_tensor *s
     return divide(imaginary(lz_imag(mul(g, sign))), one_where(is_zero(z), z));
 }
 
-lz_tensor *lz_elementwise_gradient(lz_op op, const lz_backward *b, int i)
+lz_tensor *lz_elementwise_gradient(const lz_backward *b, int i)
 {
     lz_tensor *g = b->g, *y = b->y, *x = b->x[i];
     lz_tensor *other = b->n_operands == 2 ? b->x[!i] : NULL;
-    switch (op) {
+    switch (b->step->op) {
     case LZ_OP_ADD: return g;
     case LZ_OP_SUBTRACT: return i ? lz_neg(g) : g;
     case LZ_OP_NEGATE: return lz_neg(g);
     case LZ_OP_MULTIPLY: return mul(g, other);
-    case LZ_OP_SQUARE: return mul(g, add(x, x));
     case LZ_OP_DIVIDE: return i ? lz_neg(mul(divide(g, x), y)) : divide(g, other);
     case LZ_OP_REMAINDER: return i ? mul(g, lz_round(divide(sub(y, other), x))) : g;
     case LZ_OP_POWER: return mul(g, power_slope(b->x[0], b->x[1], y, i));
@@ -123,13 +122,11 @@ lz_tensor *lz_elementwise_gradient(lz_op op, const lz_backward *b, int i)
     case LZ_OP_COMPLEX: return i ? lz_neg(lz_imag(g)) : lz_real(g);
     case LZ_OP_REAL: return g;
     case LZ_OP_IMAG: return is_complex(x) ? imaginary(lz_neg(g)) : NULL;
-    case LZ_OP_CONJ: return conjugate(g);
     case LZ_OP_CONVERT: return is_complex(g) && !is_complex(x) ? lz_real(g) : g;
     case LZ_OP_BITCAST_CONVERT: return x->type.dtype == y->type.dtype ? g : NULL;
 
     case LZ_OP_FLOOR:
     case LZ_OP_CEIL:
-    case LZ_OP_ROUND_NEAREST_AFZ:
     case LZ_OP_ROUND_NEAREST_EVEN: return NULL;
     default: return lz_no_gradient(b);
     }

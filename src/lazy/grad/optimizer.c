@@ -182,6 +182,7 @@ static lz_tensor *record_step(const char *op, lz_optimizer *o, double rate, lz_t
         }
         if (!suits(f.rate, w))
             f = factors_for(o, rate, w);
+        LZ_CHECK(lz_require_type(op, f.rate, LZ_ANY));
         w = (o->method == LZ_SGD ? sgd : adamw)(o, f, o->decays[i], w, unpacked(gradients[i]),
                                                 moments);
         next[i] = packed_like(w, weights[i]);

@@ -57,7 +57,7 @@ lz_tensor *lz_watched(lz_tensor *x);
 
 /* The rules, by file */
 
-lz_tensor *lz_elementwise_gradient(lz_op op, const lz_backward *b, int i);
+lz_partial_rule lz_elementwise_gradient;
 
 lz_partial_rule lz_reshape_gradient, lz_transpose_gradient, lz_reverse_gradient,
     lz_broadcast_gradient, lz_slice_gradient, lz_pad_gradient, lz_dynamic_slice_gradient,
