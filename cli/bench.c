@@ -154,6 +154,24 @@ static void print_table(const report *r, const lz_executable_info *about)
            lz_counter_value(LZ_COUNT_PEAK_BYTES), about->temporary_bytes);
 }
 
+/* Where sizes depend on data, the first call does the compiling, and that is counted as such. */
+static void time_first_call(session *s, report *r, lz_executable_info *about)
+{
+    int64_t compile_ns = -lz_counter_value(LZ_COUNT_COMPILE_NS);
+    int64_t native = -lz_counter_value(LZ_COUNT_NATIVE_KERNELS);
+    int64_t portable = -lz_counter_value(LZ_COUNT_PORTABLE_KERNELS);
+    double start = now_ms();
+    call_and_wait(s, 1);
+    r->first_call_ms = now_ms() - start;
+    compile_ns += lz_counter_value(LZ_COUNT_COMPILE_NS);
+    native += lz_counter_value(LZ_COUNT_NATIVE_KERNELS);
+    portable += lz_counter_value(LZ_COUNT_PORTABLE_KERNELS);
+    r->first_call_ms -= (double)compile_ns / 1e6;
+    r->compile_ms += (double)compile_ns / 1e6;
+    about->kernels += (int)(native + portable);
+    about->portable_kernels += (int)portable;
+}
+
 void bench_command(const settings *given)
 {
     report r;
@@ -168,12 +186,11 @@ void bench_command(const settings *given)
     r.compile_ms = now_ms() - start;
 
     r.seeded = seed_missing_arguments(&s);
-    start = now_ms();
-    call_and_wait(&s, 1);
-    r.first_call_ms = now_ms() - start;
+    lz_executable_info about = *lz_executable_about(s.executable);
+    time_first_call(&s, &r, &about);
     time_warm_calls(&s, &r);
 
     save_results(&s);
-    (given->json ? print_json : print_table)(&r, lz_executable_about(s.executable));
+    (given->json ? print_json : print_table)(&r, &about);
     close_session(&s);
 }

@@ -67,13 +67,83 @@ static void hoist_invariants(lz_builder *b, lz_region *body)
     }
 }
 
+/* The body without its checks. Instead it yields, after the state, the two operands of each. */
+static lz_region without_checks(lz_builder *b, const lz_region *body, const lz_node ***checks)
+{
+    lz_arena *arena = &b->module->arena;
+    LZ_LIST(lz_value *) yielded = {0};
+    LZ_LIST(const lz_node *) removed = {0};
+    lz_region rest = {body->n_args, .args = body->args};
+    for (int i = 0; i < body->n_results; i++)
+        LZ_PUSH(arena, yielded, body->results[i]);
+    LZ_EACH_NODE (node, body) {
+        if (node->op != LZ_OP_REQUIRE) {
+            append(&rest, LZ_COPY(arena, node, 1));
+            continue;
+        }
+        LZ_PUSH(arena, removed, node);
+        LZ_PUSH(arena, yielded, node->in[0]);
+        LZ_PUSH(arena, yielded, node->in[1]);
+    }
+    rest.n_results = yielded.n;
+    rest.results = yielded.at;
+    *checks = removed.at;
+    return rest;
+}
+
+static bool has_checks(const lz_region *body)
+{
+    LZ_EACH_NODE (node, body)
+        if (node->op == LZ_OP_REQUIRE)
+            return true;
+    return false;
+}
+
+/* A loop that only its checks keep from being one kernel carries their operands instead. It stops
+   after the trip in which one fails, and the checks follow it. */
+static bool carry_checks(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    const lz_node **checks;
+    lz_region body = without_checks(b, node->regions[1], &checks);
+    lz_node unchecked = *node;
+    unchecked.regions = (lz_region *[]){node->regions[0], &body};
+    if (!lz_is_small_loop(&unchecked))
+        return false;
+
+    int n = body.n_results;
+    lz_value **initial = lz_new_values(b, n);
+    lz_type *types = LZ_NEW(&b->module->arena, lz_type, n);
+    for (int i = 0; i < n; i++) {
+        types[i] = body.results[i]->type;
+        initial[i] = i < node->n_in ? node->in[i] : lz_build_int(b, types[i], 0);
+    }
+    lz_region *outer = lz_region_begin(b, n, types);
+    lz_value **state = lz_arguments_of(b), *again = *lz_inline_region(b, node->regions[0], state);
+    for (int i = node->n_in; i < n; i += 2)
+        again = lz_build_binary(b, LZ_OP_AND, again,
+                                lz_build_compare(b, LZ_CMP_EQ, state[i], state[i + 1]));
+    lz_region *test = lz_region_end(b, outer, 1, &again);
+    lz_region_begin(b, n, types);
+    lz_region *trip = lz_region_end(b, outer, n, lz_inline_region(b, &body, lz_arguments_of(b)));
+
+    state =
+        lz_build_all(b, (lz_recipe){LZ_OP_WHILE, .n_in = n, .in = initial, LZ_REGIONS(test, trip)});
+    lz_location at = b->at;
+    for (int i = node->n_in; i < n; i += 2, checks++) {
+        b->at = (*checks)->at;
+        lz_build_all(b, lz_recipe_like(b, *checks, state + i));
+    }
+    b->at = at;
+    return lz_give_all(results, node, state);
+}
+
 bool lz_rule_while(lz_builder *b, const lz_node *node, lz_value **results)
 {
     int64_t trips = lz_counted_trips(node);
     if (!trips || trips > MOST_TRIPS || !is_worth_unrolling(node, trips)) {
         if (node->n_out)
             hoist_invariants(b, node->regions[1]);
-        return false;
+        return has_checks(node->regions[1]) && carry_checks(b, node, results);
     }
     lz_value *const *state = node->in;
     while (trips--)

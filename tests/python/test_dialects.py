@@ -342,17 +342,26 @@ def test_the_verifier_agrees_with_mlir_on_altered_programs(lz, rng):
         assert parses(lz, text) == (f"@f{i}(" in accepted), text
 
 
-@pytest.mark.parametrize("name", ["generate", "generate, wrapping around", "gather", "pack", "extract_slice"])
-def test_indexing_fuses(lazuli, tmp_path, name):
-    """Indices that are data need a check, which takes a kernel for each axis at most."""
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("generate", 1),
+        ("generate, wrapping around", 1),
+        ("pack", 1),
+        ("pad", 1),
+        ("for, making a histogram", 2),
+        ("gather", 5),
+    ],
+)
+def test_indexing_fuses(lazuli, tmp_path, name, most):
+    """Outside a loop, indices that are data take kernels of their own to check."""
     _, arguments, _ = CASES[name]
     inputs = []
     for key, value in arguments.items():
         np.save(tmp_path / key, value)
         inputs += ["--input", tmp_path / f"{key}.npy"]
     done = lazuli("bench", "-", "--json", "--seconds", "0.001", *inputs, input=program(name, True))
-    checks = {"gather": 2, "extract_slice": 1}.get(name, 0)
-    assert 1 <= json.loads(done.stdout)["kernels"] <= 1 + 2 * checks
+    assert 1 <= json.loads(done.stdout)["kernels"] <= most
 
 
 @pytest.mark.parametrize(
@@ -383,6 +392,7 @@ def test_indexing_fuses(lazuli, tmp_path, name):
         ("generate, guarded", dict(k=-1), "index 10 is out of range for axis 1"),
         ("generate, with a product's loop", dict(a=A.T), "is out of range for axis 1 of f32[10,6]"),
         ("parallel_insert_slice", dict(a=A[:5]), "tensor.parallel_insert_slice: offset 3 is out of range"),
+        ("for, making a histogram", dict(v=V[:4]), "tensor.extract: index 4 is out of range for axis 0"),
         ("for, making a histogram", dict(v=V[:0]), "index 1 is out of range for axis 0 of f32[0]"),
         (
             "for, up to the end of a narrow type",

@@ -86,7 +86,8 @@ static lz_value **end_trip(lz_builder *b, const lz_while *loop, lz_value *active
                            lz_value **next)
 {
     for (int i = 0; active->type.rank && i < loop->n; i++)
-        next[i] = lz_build_select(b, active, next[i], state[i]);
+        if (state[i]->type.rank)
+            next[i] = lz_build_select(b, active, next[i], state[i]);
     return lz_while_end(b, loop, next) + 1;
 }
 
@@ -100,15 +101,16 @@ static lz_bounds counter_bounds(lz_builder *b, lz_value *lower, lz_value *upper,
     return counter;
 }
 
-/* Where the mask leaves a loop out, its bounds may be anything, so there it is given no trips. A
-   counter that all lanes share stays so. */
+/* Where the mask leaves a loop out, its bounds may be anything, so there it is given no trips.
+   Bounds that all lanes share stay so. */
 static lz_value *masked_upper_bound(lz_builder *b, lz_value *lower, lz_value *upper)
 {
     lz_value *mask = lz_expander_of(b)->mask;
     if (!mask || (lz_dense_of(lower) && lz_dense_of(upper)))
         return upper;
-    return lz_lanes_select(b, lower->type.rank ? mask : lz_build_total(b, LZ_OP_OR, mask), upper,
-                           lower);
+    if (!lower->type.rank && !upper->type.rank)
+        mask = lz_build_total(b, LZ_OP_OR, mask);
+    return lz_lanes_select(b, mask, upper, lower);
 }
 
 /* values has the outer loops' counters, room for the others', and the state. */
@@ -119,23 +121,25 @@ static lz_value **build_level(lz_builder *b, const lz_loop_nest *nest, int level
     lz_expander *e = lz_expander_of(b);
     lz_value **carried = values + nest->depth, *one = lz_build_index(b, 1);
     lz_check_range(b, nest->step[level], 1, INT64_MAX, "the step is {0}, but must be positive");
-    lz_value *range[] = {nest->lower[level], nest->upper[level],
-                         lz_lanes_binary(b, LZ_OP_MAXIMUM, nest->step[level], one)};
-    lz_align(b, 3, range);
-    lz_counter_bounds known = {NULL, counter_bounds(b, range[0], range[1], range[2]), e->counters};
+    lz_value *step = lz_lanes_binary(b, LZ_OP_MAXIMUM, nest->step[level], one);
+    lz_value *lower = step->type.rank ? lz_in_lanes(b, nest->lower[level]) : nest->lower[level];
+    lz_counter_bounds known = {NULL, counter_bounds(b, lower, nest->upper[level], step),
+                               e->counters};
     if (known.bounds.high < known.bounds.low)
         return carried;
-    lz_value *upper = masked_upper_bound(b, range[0], range[1]), *outer_mask = e->mask;
+    lz_value *upper = masked_upper_bound(b, lower, nest->upper[level]), *outer_mask = e->mask;
+    /* Lanes that differ only in when they stop can share a counter. */
+    lz_value *end = lower->type.rank ? upper : lz_build_total(b, LZ_OP_MAXIMUM, upper);
 
     lz_while loop =
-        lz_while_over(b, 1 + nest->n_state, steered_by(b, range[0], nest->n_state, carried));
+        lz_while_over(b, 1 + nest->n_state, steered_by(b, lower, nest->n_state, carried));
     for (int i = 0; i < nest->body->n_results && nest->body->n_args > nest->depth; i++)
         loop.fixed[1 + i] |= nest->body->results[i] == &nest->body->args[nest->depth + i];
-    lz_value *again = lz_build_compare(b, LZ_CMP_LT, *lz_while_enter(b, &loop), upper);
+    lz_value *again = lz_lanes_compare(b, LZ_CMP_LT, *lz_while_enter(b, &loop), end);
     lz_while_test(b, &loop, lz_build_total(b, LZ_OP_OR, again));
 
     lz_value **state = lz_while_enter(b, &loop);
-    lz_value *active = lz_build_compare(b, LZ_CMP_LT, state[0], upper);
+    lz_value *active = lz_lanes_compare(b, LZ_CMP_LT, state[0], upper);
     known.counter = values[level] = state[0];
     memcpy(carried, state + 1, nest->n_state * sizeof *carried);
     e->counters = &known;
@@ -143,7 +147,7 @@ static lz_value **build_level(lz_builder *b, const lz_loop_nest *nest, int level
     lz_value **next = build_level(b, nest, level + 1, values);
     e->counters = known.outer;
     e->mask = outer_mask;
-    lz_value *counter = lz_build_binary(b, LZ_OP_ADD, state[0], range[2]);
+    lz_value *counter = lz_lanes_binary(b, LZ_OP_ADD, state[0], step);
     return end_trip(b, &loop, active, state, steered_by(b, counter, nest->n_state, next));
 }
 
