@@ -22,7 +22,7 @@ def iterate(z, w):
 CASES = {
     "identity": lambda z, w: (z, w.conj(), z.real, w.imag, lax.complex(w.imag, z.real), z[:0], z[1, 2]),
     "arithmetic": lambda z, w: (-z * w + z / w - (2 - 1j), z**3, abs(z), jnp.angle(w)),
-    "conversions": lambda z, w: (z.real.astype(z.dtype), z.astype("c8"), lax.iota(z.dtype, 5), z.view("f4")),
+    "conversions": lambda z, w: (z.real.astype(z.dtype), z.astype("c8"), lax.iota(z.dtype, 5), z.view("i4")),
     "comparisons": lambda z, w: (z == w, z != z[:1], z < w, z >= z[::-1], jnp.maximum(z, w), lax.min(z, w)),
     "movement": lambda z, w: (
         jnp.concatenate([z.T[::-2], w.T]).reshape(-1, 3),
