@@ -53,6 +53,7 @@ target_link_options(lazuli PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsym
 set_target_properties(lazuli PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 add_subdirectory(cli)
+add_subdirectory(mpi)
 if(LAZULI_EXAMPLES)
   add_subdirectory(examples)
 endif()

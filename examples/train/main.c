@@ -23,7 +23,10 @@ typedef struct trainer {
     text text;
     model model;
     lz_optimizer *optimizer;
+    int replica, replicas; /* the first of them writes all the output */
 } trainer;
+
+static volatile sig_atomic_t interrupted;
 
 static void check(lz_status status)
 {
@@ -34,13 +37,14 @@ static void check(lz_status status)
 /* One step */
 
 /* The passages and the rate depend only on the step's number, so a resumed run repeats exactly what
-   an unbroken one does. Each passage has one character more than the context: the last target. */
+   an unbroken one does. Each passage has one character more than the context: the last target.
+   The replicas' batches are the parts of one larger batch. */
 static lz_tensor *choose_passages(const trainer *t, int64_t step)
 {
-    int64_t length = t->o.context + 1;
+    int64_t length = t->o.context + 1, first = (step * t->replicas + t->replica) * t->o.batch;
     int32_t *passages = allocate(t->o.batch * length, sizeof *passages);
     for (int64_t i = 0; i < t->o.batch; i++) {
-        uint64_t draw = ((t->o.seed << 32) + step * t->o.batch + i) * 0x9e3779b97f4a7c15U >> 16;
+        uint64_t draw = ((t->o.seed << 32) + first + i) * 0x9e3779b97f4a7c15U >> 16;
         memcpy(passages + i * length, t->text.symbols + draw % (t->text.length - t->o.context),
                length * sizeof *passages);
     }
@@ -55,8 +59,18 @@ static double learning_rate(const trainer *t, int64_t step)
     return t->o.rate * fmin(progress, 1 / sqrt(progress));
 }
 
+/* The replicas stop after the same step, whichever of them a signal has reached by then. */
+static void average(const trainer *t, lz_tensor **gradients, lz_tensor **loss, lz_tensor **stop)
+{
+    lz_tensor *shared[] = {*loss, lz_scalar(LZ_F32, interrupted)};
+    lz_cross_replica_sum(t->model.count, gradients, 1.0 / t->replicas, gradients);
+    lz_cross_replica_sum(2, shared, 1.0 / t->replicas, shared);
+    lz_set(loss, shared[0]);
+    lz_set(stop, shared[1]);
+}
+
 /* Nothing is computed here. It all becomes one program at the next barrier. */
-static lz_status record_step(trainer *t, int64_t step, lz_tensor **loss)
+static lz_status record_step(trainer *t, int64_t step, lz_tensor **loss, lz_tensor **stop)
 {
     model *m = &t->model;
     lz_tensor *gradients[MOST_WEIGHTS];
@@ -67,6 +81,8 @@ static lz_status record_step(trainer *t, int64_t step, lz_tensor **loss)
     lz_tensor *losses = lz_cross_entropy(logits, lz_slice(passages, 1, 1, INT64_MAX, 1));
     lz_set(loss, lz_named(lz_mean_all(losses), "loss"));
     lz_grad(*loss, m->count, m->weights, gradients);
+    if (t->replicas > 1)
+        average(t, gradients, loss, stop);
     lz_optimizer_step(t->optimizer, learning_rate(t, step), m->weights, m->count, gradients);
     return lz_scope_end(scope);
 }
@@ -81,16 +97,21 @@ static void write_graph(const char *path)
     lz_text_free(graph);
 }
 
-static double take_step(trainer *t, int64_t step)
+static double take_step(trainer *t, int64_t step, bool *stops)
 {
-    lz_tensor *loss = NULL;
+    lz_tensor *loss = NULL, *stop = NULL;
     double value;
-    check(record_step(t, step, &loss));
+    check(record_step(t, step, &loss, &stop));
     if (t->o.graph && step == t->o.steps)
         write_graph(t->o.graph);
     check(lz_barrier());
     check(lz_item(loss, &value));
+    double signals = interrupted;
+    if (stop)
+        check(lz_item(stop, &signals));
+    *stops = signals != 0;
     lz_drop(loss);
+    lz_drop(stop);
     if (!isfinite(value))
         errx(1, "the loss at step %" PRId64 " is not finite; try a lower --rate", step);
     return value;
@@ -105,6 +126,8 @@ static lz_tensor *alphabet_of(const text *t)
 
 static void save(const trainer *t)
 {
+    if (t->replica)
+        return;
     const char *names[MOST_WEIGHTS + 1];
     lz_tensor *tensors[MOST_WEIGHTS + 1];
     lz_scope scope = lz_scope_begin();
@@ -141,12 +164,22 @@ static void resume(trainer *t)
         names[i] = lz_tensor_name(m->weights[i]);
     check_same_model(t);
     check(lz_checkpoint_read(t->o.checkpoint, names, m->count, m->weights, t->optimizer));
-    fprintf(stderr, "resuming after step %" PRId64 "\n", lz_optimizer_steps(t->optimizer));
+    if (!t->replica)
+        fprintf(stderr, "resuming after step %" PRId64 "\n", lz_optimizer_steps(t->optimizer));
+}
+
+static void check_same_start(const trainer *t)
+{
+    int64_t own = lz_optimizer_steps(t->optimizer), latest;
+    lz_scope scope = lz_scope_begin();
+    lz_tensor *steps = lz_scalar_int(LZ_I64, own);
+    check(lz_item_int(lz_all_reduce(steps, LZ_REDUCE_MAX, LZ_ALL_REPLICAS), &latest));
+    check(lz_scope_end(scope));
+    if (own != latest)
+        errx(1, "replica %d does not see the checkpoint that another resumes from", t->replica);
 }
 
 /* Training */
-
-static volatile sig_atomic_t interrupted;
 
 static void interrupt(int number)
 {
@@ -180,10 +213,12 @@ static void train(trainer *t)
     lz_metrics_reset();
     int64_t first = lz_optimizer_steps(t->optimizer) + 1;
     double total_ms = 0;
-    for (int64_t step = first; step <= t->o.steps && !interrupted; step++) {
-        double began = now_ms(), loss = take_step(t, step), ms = now_ms() - began;
+    bool stops = false;
+    for (int64_t step = first; step <= t->o.steps && !stops; step++) {
+        double began = now_ms(), loss = take_step(t, step, &stops), ms = now_ms() - began;
         total_ms += ms;
-        show_progress(step, t->o.steps, loss, total_ms / (double)(step - first + 1));
+        if (!t->replica)
+            show_progress(step, t->o.steps, loss, total_ms / (double)(step - first + 1));
         if (log)
             fprintf(log, "%" PRId64 ",%.9g,%.3f,%" PRId64 ",%" PRId64 ",%zu\n", step, loss, ms,
                     lz_metrics().compiles, lz_metrics().live_bytes, mallinfo2().uordblks);
@@ -194,6 +229,8 @@ static void train(trainer *t)
         save(t);
     if (log && fclose(log) != 0)
         err(1, "%s", t->o.log);
+    if (t->replica)
+        return;
     lz_metric_values used = lz_metrics();
     fprintf(stderr,
             "trained for %.1f s; %" PRId64 " programs compiled in %.1f ms; %.1f MB at most\n",
@@ -238,6 +275,11 @@ static void sample(const trainer *t)
 
 static void set_up(trainer *t)
 {
+    check(lz_replicas(&t->replica, &t->replicas));
+    if (t->replica) {
+        t->o.log = t->o.graph = NULL;
+        t->o.sample = 0;
+    }
     lz_device device;
     check(lz_device_find(t->o.device, &device));
     check(lz_set_default_device(device));
@@ -256,8 +298,10 @@ static void set_up(trainer *t)
         if (lz_tensor_rank(m->weights[i]) == 1)
             check(lz_optimizer_set_decay(t->optimizer, i, 0));
     }
-    fprintf(stderr, "%" PRId64 " parameters; %" PRId64 " characters of %d kinds\n", parameters,
-            t->text.length, t->text.n_symbols);
+    if (!t->replica)
+        fprintf(stderr, "%" PRId64 " parameters; %" PRId64 " characters of %d kinds; %d replica%s\n",
+                parameters, t->text.length, t->text.n_symbols, t->replicas,
+                t->replicas == 1 ? "" : "s");
 }
 
 int main(int argc, char **argv)
@@ -270,6 +314,8 @@ int main(int argc, char **argv)
         resume(&t);
     else if (t.o.checkpoint)
         save(&t); /* a path that cannot be written is better found now */
+    if (t.replicas > 1)
+        check_same_start(&t);
     signal(SIGINT, interrupt);
     signal(SIGTERM, interrupt);
     train(&t);

@@ -16,7 +16,7 @@ static const char usage[] =
     "  --checkpoint FILE  resume from it if it exists, and save to it every 500 steps,\n"
     "                     at the end, and on Ctrl-C\n"
     "  --sample N         how many characters to write at the end (default 400)\n"
-    "  --batch N          passages in a step (default 16)\n"
+    "  --batch N          passages in a step, for each replica (default 16)\n"
     "  --context N        characters in a passage (default 64)\n"
     "  --width N          features of each character, a multiple of 16 (default 64)\n"
     "  --layers N         (default 2)\n"

@@ -30,6 +30,7 @@ typedef enum lz_status {
     LZ_ERR_UNSUPPORTED = 10, /* valid, but not implemented */
     LZ_ERR_CHECK = 11,       /* an assertion in the running program failed */
     LZ_ERR_CANCELLED = 12,
+    LZ_ERR_COLLECTIVE = 13, /* another process has ended, is silent, or disagrees with this one */
 } lz_status;
 
 /* The message of this thread's latest failure. It lasts until the thread's next failure. */
@@ -115,6 +116,8 @@ typedef enum lz_counter {
     LZ_COUNT_DEVICE_WAITS, /* times that the host waited for all of a GPU's queued work */
     LZ_COUNT_GRAPH_REPLAYS, /* runs that were one launch of a CUDA graph */
     LZ_COUNT_NVRTC_KERNELS, /* GPU kernels that no cache could supply */
+    LZ_COUNT_MESSAGES,      /* that collectives sent to other processes, with tensors' elements */
+    LZ_COUNT_SENT_BYTES,    /* in those */
 } lz_counter;
 
 LZ_API int64_t lz_counter_value(lz_counter counter);

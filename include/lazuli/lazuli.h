@@ -4,6 +4,7 @@
 
 #include "lazuli/apply.h"
 #include "lazuli/array.h"
+#include "lazuli/collective.h"
 #include "lazuli/core.h"
 #include "lazuli/custom.h"
 #include "lazuli/grad.h"

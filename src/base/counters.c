@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { COUNTERS = LZ_COUNT_NVRTC_KERNELS + 1 };
+enum { COUNTERS = LZ_COUNT_SENT_BYTES + 1 };
 static _Atomic int64_t counters[COUNTERS];
 
 void lz_counter_add(lz_counter counter, int64_t amount)

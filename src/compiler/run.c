@@ -6,6 +6,7 @@
 #include "runtime/buffers.h"
 #include "runtime/devices.h"
 #include "runtime/threads.h"
+#include "runtime/world.h"
 
 typedef struct run {
     const lz_compiled *compiled;
@@ -261,6 +262,8 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
     else
         status = compiled->guard ? run_guarded(&r) : run_steps(&r, plan->steps);
     lz_float_mode_leave(mode);
+    if (status != LZ_OK && plan->communicates)
+        lz_world_note_failed_run();
     if (profiled) {
         status = status ?: lz_device_wait(device);
         lz_profile_run(compiled, began);

@@ -176,6 +176,17 @@ void lz_infer_all_to_all(lz_verifier *v)
     }
 }
 
+void lz_infer_sendrecv(lz_verifier *v)
+{
+    lz_type x = lz_operand_type(v, 0);
+    int targets = INTS_ATTR(v, TARGETS).n, sources = INTS_ATTR(v, SOURCES).n;
+    lz_required_attr(v, LZ_A_MESSAGE, "msg");
+    REQUIRE(v, x.rank == 2 && (x.dims[0] == 1 || x.dims[0] == targets || (x.dims[0] && !targets)),
+            "%s must be a matrix with one row, or one for each of %d targets", TYPE(x), targets);
+    REQUIRE(v, sources, "needs at least one source");
+    lz_yield(v, lz_tensor_type(x.dtype, 2, (int64_t[]){sources, x.dims[1]}));
+}
+
 /* Tokens */
 
 static void check_token(const lz_verifier *v, const char *name, lz_type type)

@@ -130,6 +130,8 @@ const lz_spelling lz_spellings[] = {
 
     {"replica_groups", IS(REPLICA_GROUPS, DENSE)},
     {"source_target_pairs", IS(SOURCE_TARGET_PAIRS, DENSE)},
+    {"sources", IS(SOURCES, INTS)},
+    {"targets", IS(TARGETS, INTS)},
     {"channel_handle", FIELDS("#stablehlo.channel_handle",
         {"handle", IS(CHANNEL, I64)},
         {"type", IS(CHANNEL_TYPE, I64)})},

@@ -273,6 +273,24 @@ static lz_value **build_constant(lz_builder *b, const lz_step *step)
                         (lz_recipe){.op = LZ_OP_CONSTANT, LZ_ATTRS({LZ_A_VALUE, .dense = &splat})});
 }
 
+/* A step has no dense attributes, so its table of groups or of pairs is in its words. */
+static lz_value **build_collective(lz_builder *b, lz_recipe recipe, const lz_step *step)
+{
+    int64_t width = step->words.at[0], shape[] = {(step->words.n - 1) / width, width};
+    lz_dense table = {lz_tensor_type(LZ_I64, 2, shape), false, step->words.at + 1};
+    bool pairs = step->op == LZ_OP_COLLECTIVE_PERMUTE;
+    lz_attr attrs[4] = {{pairs ? LZ_A_SOURCE_TARGET_PAIRS : LZ_A_REPLICA_GROUPS, .dense = &table}};
+    memcpy(attrs + 1, step->attrs, recipe.n_attrs++ * sizeof *attrs);
+    recipe.attrs = attrs;
+    lz_region *reducer = NULL;
+    if (step->op == LZ_OP_ALL_REDUCE || step->op == LZ_OP_COLLECTIVE_REDUCE ||
+        step->op == LZ_OP_REDUCE_SCATTER)
+        reducer = lz_build_combiner(b, step->combiner, recipe.in[0]->type.dtype);
+    recipe.n_regions = reducer != NULL;
+    recipe.regions = &reducer;
+    return lz_build_all(b, recipe);
+}
+
 lz_value **lz_build_step(lz_builder *b, const lz_step *step, int n_in, lz_value *const *in,
                          lz_region *const *bodies)
 {
@@ -287,6 +305,13 @@ lz_value **lz_build_step(lz_builder *b, const lz_step *step, int n_in, lz_value 
     case LZ_OP_SCAN:
     case LZ_OP_SCATTER:
     case LZ_OP_SELECT_AND_SCATTER: return build_with_combiner(b, recipe, step->combiner);
+    case LZ_OP_ALL_GATHER:
+    case LZ_OP_ALL_REDUCE:
+    case LZ_OP_ALL_TO_ALL:
+    case LZ_OP_COLLECTIVE_BROADCAST:
+    case LZ_OP_COLLECTIVE_PERMUTE:
+    case LZ_OP_COLLECTIVE_REDUCE:
+    case LZ_OP_REDUCE_SCATTER: return build_collective(b, recipe, step);
     default: return lz_build_all(b, recipe);
     }
 }

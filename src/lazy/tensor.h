@@ -41,7 +41,7 @@ typedef struct lz_step {
     int n_attrs, n_types;
     const lz_attr *attrs; /* none is dense */
     const lz_type *types; /* of the results */
-    lz_ints words;        /* a constant's one element, a body's code (trace.h), or a rule */
+    lz_ints words;        /* a constant's element, a body's code, a rule, or a collective's ids */
 } lz_step;
 
 static inline void *lz_word_pointer(int64_t word)

@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "ir/table.h"
 #include "passes/aggregates.h"
+#include "passes/processes.h"
 
 const lz_function *lz_callee_of(const lz_module *module, const lz_node *node)
 {
@@ -208,5 +209,7 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
     lz_region *expanded = b->region;
     e.new_function = expanded;
     *result_types = lz_function_end(b, body->n_results, lz_expand_in_place(b, body, values));
+    if (e.rewriter.needs_buckets)
+        lz_fill_buckets(&e.rewriter, expanded);
     return expanded;
 }

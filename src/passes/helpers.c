@@ -71,6 +71,25 @@ bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *value
     return true;
 }
 
+void lz_append_node(lz_region *region, lz_node *node)
+{
+    *(region->last ? &region->last->next : &region->first) = node;
+    region->last = node;
+    node->next = NULL;
+}
+
+void lz_become_view(lz_builder *b, lz_node *node, lz_value *same)
+{
+    const lz_node *view = lz_producer(same, LZ_OP_VIEW);
+    lz_attr dense = {LZ_A_STRIDES, .ints = {same->type.rank, lz_strides_of(b, same)}};
+    node->op = LZ_OP_VIEW;
+    node->n_in = 1;
+    node->n_regions = 0;
+    node->in[0] = view ? view->in[0] : same;
+    node->n_attrs = view ? view->n_attrs : 1;
+    node->attrs = view ? view->attrs : LZ_COPY(&b->module->arena, &dense, 1);
+}
+
 lz_value *lz_build_filled(lz_builder *b, lz_value *scalar, lz_ints shape)
 {
     return lz_build_view(b, scalar, shape, (lz_ints){shape.n, lz_new_ints(b, shape.n)}, 0);

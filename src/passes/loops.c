@@ -42,13 +42,6 @@ static bool may_leave(const lz_node *node)
     return lz_count_of(node->out) <= most;
 }
 
-static void append(lz_region *region, lz_node *node)
-{
-    *(region->last ? &region->last->next : &region->first) = node;
-    region->last = node;
-    node->next = NULL;
-}
-
 /* Values are numbered as they are made, so those before the body's arguments are outside it. */
 static void hoist_invariants(lz_builder *b, lz_region *body)
 {
@@ -63,7 +56,7 @@ static void hoist_invariants(lz_builder *b, lz_region *body)
             leaves &= node->in[i]->id < first || hoisted[node->in[i]->id - first];
         if (leaves)
             hoisted[node->out->id - first] = true;
-        append(leaves ? b->region : body, node);
+        lz_append_node(leaves ? b->region : body, node);
     }
 }
 

@@ -208,18 +208,6 @@ static lz_value *reorient(orienter *o, const lz_node *node)
     return flipped ? flipped : reorder_result(o, node, node->in[0], 0);
 }
 
-/* Its users keep the node, so it turns into a view that gives the same elements. */
-static void become(lz_builder *b, lz_node *node, lz_value *same)
-{
-    const lz_node *view = lz_producer(same, LZ_OP_VIEW);
-    lz_attr dense = {LZ_A_STRIDES, .ints = {same->type.rank, lz_strides_of(b, same)}};
-    node->op = LZ_OP_VIEW;
-    node->n_in = 1;
-    node->in[0] = view ? view->in[0] : same;
-    node->n_attrs = view ? view->n_attrs : 1;
-    node->attrs = view ? view->attrs : LZ_COPY(&b->module->arena, &dense, 1);
-}
-
 static bool sweep(orienter *o, lz_region *region)
 {
     lz_builder *b = &o->rewriter.builder;
@@ -238,7 +226,7 @@ static bool sweep(orienter *o, lz_region *region)
         lz_value *same = reorient(o, node);
         if (!same)
             continue;
-        become(b, node, same);
+        lz_become_view(b, node, same);
         *link = added.first;
         link = &added.last->next;
         *link = node;

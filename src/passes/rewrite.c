@@ -24,6 +24,8 @@ static bool is_primitive(lz_op op)
     case LZ_OP_WHILE:
     case LZ_OP_CASE:
     case LZ_OP_CUSTOM_CALL:
+    case LZ_OP_SENDRECV:
+    case LZ_OP_ALL_REDUCE: /* until lz_fill_buckets */
     case LZ_OP_REQUIRE:
     case LZ_OP_EXPECT_EQ:
     case LZ_OP_EXPECT_ALMOST_EQ:

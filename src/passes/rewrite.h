@@ -14,6 +14,7 @@ typedef struct lz_rewriter {
     lz_arena *scratch;
     lz_hash_set nodes;
     lz_traits traits;
+    bool needs_buckets; /* see processes.h */
 } lz_rewriter;
 
 lz_rewriter lz_rewriter_for(lz_module *module, lz_arena *scratch);
@@ -66,6 +67,11 @@ int64_t lz_config_integer(const lz_node *call, const char *key);
 /* The node's recipe, with other operands, and with its results' types unless they are cleared. */
 lz_recipe lz_recipe_like(lz_builder *b, const lz_node *node, lz_value *const *in);
 bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *values);
+
+/* For passes that change a finished region. The first moves a node to the end of one. The second
+   turns a node into a view with the elements of `same`, so that its users can keep it. */
+void lz_append_node(lz_region *region, lz_node *node);
+void lz_become_view(lz_builder *b, lz_node *node, lz_value *same);
 
 /* A scalar, everywhere in that shape. */
 lz_value *lz_build_filled(lz_builder *b, lz_value *scalar, lz_ints shape);

@@ -43,6 +43,7 @@ static pjrt_code code_of(lz_status status)
     case LZ_ERR_CANCELLED: return PJRT_CANCELLED;
     case LZ_ERR_DEVICE: return PJRT_FAILED_PRECONDITION;
     case LZ_ERR_CHECK:
+    case LZ_ERR_COLLECTIVE:
     case LZ_ERR_IO: return PJRT_INTERNAL;
     default: return PJRT_INVALID_ARGUMENT;
     }

@@ -100,6 +100,7 @@ typedef struct lz_plan {
     int n_launches;        /* kernels and routines, each counted where it stands */
     int n_kernel_launches; /* those of them that have a kernel */
     int n_exchanged;       /* slots that loops exchange, each counted where it stands */
+    bool communicates;     /* some step is a round of messages between ranks */
 } lz_plan;
 
 typedef struct lz_plan_options {

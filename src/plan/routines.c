@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "plan/planner.h"
+#include "routines/sendrecv.h"
 
 int64_t lz_operand_strides(const lz_node *node, int i, int64_t *strides)
 {
@@ -153,7 +154,7 @@ static const char *place_of(const lz_planner *p, const lz_node *node, const char
     return place.at;
 }
 
-static void describe_call(const lz_planner *p, const lz_node *node, lz_step *step)
+static const lz_type *buffer_types(const lz_planner *p, const lz_node *node)
 {
     lz_arena *lasting = p->options.lasting;
     lz_type *types = LZ_NEW(lasting, lz_type, node->n_in + node->n_out);
@@ -164,11 +165,17 @@ static void describe_call(const lz_planner *p, const lz_node *node, lz_step *ste
             types[i] = lz_tensor_type(types[i].dtype == LZ_F32 ? LZ_C64 : LZ_C128,
                                       types[i].rank - 1, types[i].dims);
     }
+    return types;
+}
+
+static void describe_call(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_arena *lasting = p->options.lasting;
     const lz_target *target = lz_target_find(lz_attr_find(node, LZ_A_CALLEE)->string);
     const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
 
     lz_target_call *call = LZ_NEW(lasting, lz_target_call, 1);
-    *call = (lz_target_call){target, node->n_in, node->n_out, types,
+    *call = (lz_target_call){target, node->n_in, node->n_out, buffer_types(p, node),
                              .place = place_of(p, node, target->name)};
     if (config)
         call->config = LZ_COPY(lasting, config->string, strlen(config->string) + 1);
@@ -178,6 +185,31 @@ static void describe_call(const lz_planner *p, const lz_node *node, lz_step *ste
     call->workspace_bytes = lz_round_up(call->workspace_bytes, sizeof(void *));
     step->kind = LZ_STEP_CALL;
     step->call = call;
+}
+
+/* Its messages begin with the name of the collective that it is part of. */
+static void describe_sendrecv(const lz_planner *p, const lz_node *node, lz_step *step)
+{
+    lz_arena *lasting = p->options.lasting;
+    const char *agenda = lz_attr_find(node, LZ_A_MESSAGE)->string;
+    lz_ints targets = lz_attr_ints(node, LZ_A_TARGETS), sources = lz_attr_ints(node, LZ_A_SOURCES);
+    lz_grid grid;
+    lz_throw_if(lz_world_join(&grid));
+    int64_t row_bytes = lz_type_bytes(node->out->type) / sources.n;
+    size_t size = strlen(agenda) + 1;
+    lz_sendrecv round = {{LZ_COPY(lasting, agenda, size), lz_hash_bytes(0, agenda, size)},
+                         {targets.n, LZ_COPY(lasting, targets.at, targets.n)},
+                         {sources.n, LZ_COPY(lasting, sources.at, sources.n)},
+                         grid.rank,
+                         row_bytes,
+                         node->in[0]->type.dims[0] > 1 ? row_bytes : 0};
+    lz_text name = {.arena = p->arena};
+    lz_text_add(&name, agenda, strcspn(agenda, " "));
+    lz_target_call call = {&lz_sendrecv_target, 1, 1, buffer_types(p, node),
+                           .place = place_of(p, node, name.at),
+                           .detail = LZ_COPY(lasting, &round, 1)};
+    step->kind = LZ_STEP_CALL;
+    step->call = LZ_COPY(lasting, &call, 1);
 }
 
 static void describe_assertion(const lz_planner *p, const lz_node *node, lz_step *step)
@@ -208,6 +240,7 @@ void lz_describe_routine(const lz_planner *p, const lz_node *node, lz_step *step
     case LZ_OP_ARGSORT:
     case LZ_OP_ARGSORT_BY: describe_ordering(p, node, step); break;
     case LZ_OP_CUSTOM_CALL: describe_call(p, node, step); break;
+    case LZ_OP_SENDRECV: describe_sendrecv(p, node, step); break;
     case LZ_OP_REQUIRE:
     case LZ_OP_EXPECT_EQ:
     case LZ_OP_EXPECT_ALMOST_EQ:

@@ -224,6 +224,7 @@ static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
     step->operands = slots_of(e, n, operands);
     if (step->kind != LZ_STEP_CALL)
         return;
+    e->plan.communicates |= node->op == LZ_OP_SENDRECV;
     e->plan.calls_user |= step->call->target->is_users;
     e->plan.call_bytes =
         lz_greatest(e->plan.call_bytes, step->call->workspace_bytes + n * (int64_t)sizeof(void *));

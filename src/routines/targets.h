@@ -27,6 +27,7 @@ struct lz_target_call {
     const char *config;   /* backend_config as MLIR text, or NULL */
     const char *place;    /* what its messages begin with */
     int64_t workspace_bytes;
+    const void *detail; /* for a target that stands for an op of the compiler's own */
 };
 
 /* What the passes call for a back end with the trait gpu_targets. Each has one operand, and a

@@ -228,7 +228,7 @@ def test_other_processes_are_refused(lazuli, tmp_path):
     text = one_op("stablehlo.all_reduce", [A], [A], "replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>", SUM)
     (tmp_path / "p.mlir").write_text(text)
     refusal = lazuli("show", tmp_path / "p.mlir", "--stage", "optimized", status=1).stderr
-    assert "stablehlo.all_reduce: it names process 1, but there is only process 0" in refusal
+    assert "stablehlo.all_reduce: it names replica 1, but the job has only 1" in refusal
 
 
 def test_sizes_may_be_operands_and_a_slice_may_be_asynchronous(run_text):

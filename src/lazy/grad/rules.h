@@ -74,6 +74,8 @@ lz_partial_rule lz_dot_gradient, lz_convolution_gradient;
 
 lz_partial_rule lz_factorisation_gradient, lz_triangular_solve_gradient;
 
+lz_partial_rule lz_collective_gradient;
+
 lz_joint_rule lz_if_gradients, lz_while_gradients;
 
 /* Arithmetic on tensors of one shape, without the checks of the public ops */

@@ -1,0 +1,35 @@
+/* One round of messages between ranks. Every collective is compiled to these and to kernels. */
+#ifndef LZ_ROUTINES_SENDRECV_H
+#define LZ_ROUTINES_SENDRECV_H
+
+#include "routines/targets.h"
+#include "runtime/world.h"
+
+/* A call's detail. Row i of its operand, or else its only row, goes to the rank targets[i], and row
+   i of its result comes from sources[i]. A negative target is nobody, and a negative source gives
+   zeros. This rank is among both or neither. */
+typedef struct lz_sendrecv {
+    lz_agenda agenda;
+    lz_ints targets, sources;
+    int own_rank;
+    int64_t row_bytes;
+    int64_t operand_stride; /* row_bytes, or 0 */
+} lz_sendrecv;
+
+extern const lz_target lz_sendrecv_target;
+
+/* The row of the operand that stays on this rank. */
+static inline const char *lz_kept_row(const lz_sendrecv *round, const char *operand)
+{
+    return operand + lz_ints_find(round->targets, round->own_rank) * round->operand_stride;
+}
+
+static inline bool lz_is_remote(const lz_sendrecv *round, int64_t rank)
+{
+    return rank >= 0 && rank != round->own_rank;
+}
+
+/* Adds a round to the counters. */
+void lz_count_sendrecv(const lz_sendrecv *round);
+
+#endif

@@ -1,0 +1,18 @@
+/* What the environment says of the job that this process is part of. */
+#ifndef LZ_RUNTIME_LAUNCH_H
+#define LZ_RUNTIME_LAUNCH_H
+
+#include "lazuli/core.h"
+#include "runtime/transport.h"
+
+typedef struct lz_launch {
+    int size;       /* 1 without a launcher, and 0 if the launcher does not say */
+    int partitions; /* LAZULI_PARTITIONS */
+    int patience;   /* LAZULI_COLLECTIVE_TIMEOUT: seconds, or 0 for no limit */
+    const lz_transport *transport; /* NULL if the size is 1 */
+} lz_launch;
+
+/* Loads the MPI module, if it is needed. */
+lz_status lz_read_launch(lz_launch *launch);
+
+#endif
