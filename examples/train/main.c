@@ -299,7 +299,8 @@ static void set_up(trainer *t)
             check(lz_optimizer_set_decay(t->optimizer, i, 0));
     }
     if (!t->replica)
-        fprintf(stderr, "%" PRId64 " parameters; %" PRId64 " characters of %d kinds; %d replica%s\n",
+        fprintf(stderr,
+                "%" PRId64 " parameters; %" PRId64 " characters of %d kinds; %d replica%s\n",
                 parameters, t->text.length, t->text.n_symbols, t->replicas,
                 t->replicas == 1 ? "" : "s");
 }

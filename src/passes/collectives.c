@@ -61,11 +61,11 @@ static lz_value *join_rows(lz_builder *b, lz_value *rows, int64_t axis, lz_type 
 static lz_value *sendrecv(collective c, lz_value *rows, lz_ints targets, lz_ints sources)
 {
     lz_value *sent = as_rows(c.b, lz_build_stored(c.b, rows), rows->type.dims[0]);
-    lz_value *received = lz_build(
-        c.b, (lz_recipe){.op = LZ_OP_SENDRECV,
-                         LZ_IN(sent),
-                         LZ_ATTRS({LZ_A_MESSAGE, .string = c.agenda}, {LZ_A_SOURCES, .ints = sources},
-                                  {LZ_A_TARGETS, .ints = targets})});
+    lz_value *received = lz_build(c.b, (lz_recipe){.op = LZ_OP_SENDRECV,
+                                                   LZ_IN(sent),
+                                                   LZ_ATTRS({LZ_A_MESSAGE, .string = c.agenda},
+                                                            {LZ_A_SOURCES, .ints = sources},
+                                                            {LZ_A_TARGETS, .ints = targets})});
     const int64_t shape[] = {sources.n, rows->type.dims[1]};
     return lz_build_loaded(c.b, received, lz_tensor_type(rows->type.dtype, 2, shape));
 }
@@ -85,7 +85,8 @@ static bool is_worth_splitting(collective c, const lz_value *x)
 /* Reducing */
 
 /* A balanced tree, whose leaves are in order. */
-static lz_value *reduce_between(lz_builder *b, lz_region *reducer, lz_value *rows, int first, int end)
+static lz_value *reduce_between(lz_builder *b, lz_region *reducer, lz_value *rows, int first,
+                                int end)
 {
     if (end - first == 1)
         return lz_build_slice_axis(b, rows, 0, first, end);
@@ -183,9 +184,9 @@ static lz_value *broadcast(collective c, const lz_node *node, int i, lz_value *x
         return without_padding(b, lz_build_slice_at(b, all, 0, root_of(b, node, i)), x->type);
     }
     bool splits = is_worth_splitting(c, x);
-    lz_value *row = sendrecv(c, as_padded_rows(b, x, splits ? c.team.ranks.n : 1),
-                             c.team.own == 0 ? c.team.ranks : (lz_ints){0},
-                             (lz_ints){1, c.team.ranks.at});
+    lz_value *row =
+        sendrecv(c, as_padded_rows(b, x, splits ? c.team.ranks.n : 1),
+                 c.team.own == 0 ? c.team.ranks : (lz_ints){0}, (lz_ints){1, c.team.ranks.at});
     return without_padding(b, splits ? trade(c, row) : row, x->type);
 }
 
@@ -196,7 +197,8 @@ static lz_value *reduce_to_root(collective c, const lz_node *node, int i, lz_val
     lz_value *zeros = lz_build_int(b, x->type, 0), *root = root_of(b, node, i);
     if (c.team.own < 0)
         return zeros;
-    lz_value *is_root = lz_build_compare(b, LZ_CMP_EQ, root, lz_build_int(b, root->type, c.team.own));
+    lz_value *is_root =
+        lz_build_compare(b, LZ_CMP_EQ, root, lz_build_int(b, root->type, c.team.own));
     return lz_build_select(b, is_root, reduced, zeros);
 }
 

@@ -39,11 +39,14 @@ static numbering numbering_of(const lz_node *node, lz_grid grid)
     if (lz_attr_int(node, LZ_A_GLOBAL_IDS))
         return (numbering){"rank", grid.size, grid.rank, 0, 1, 1};
     if (lz_attr_int(node, LZ_A_CHANNEL) <= 0)
-        return (numbering){"replica", grid.replicas, grid.replica, grid.partition, grid.partitions, 1};
+        return (numbering){"replica",      grid.replicas,   grid.replica,
+                           grid.partition, grid.partitions, 1};
     if (node->op == LZ_OP_ALL_GATHER || node->op == LZ_OP_ALL_REDUCE ||
         node->op == LZ_OP_REDUCE_SCATTER)
-        return (numbering){"replica", grid.replicas, grid.replica, 0, grid.partitions, grid.partitions};
-    return (numbering){"partition", grid.partitions, grid.partition, grid.rank - grid.partition, 1, 1};
+        return (numbering){"replica", grid.replicas,   grid.replica,
+                           0,         grid.partitions, grid.partitions};
+    return (numbering){
+        "partition", grid.partitions, grid.partition, grid.rank - grid.partition, 1, 1};
 }
 
 /* The table's rows, without their padding. Groups that are left out are one group of all. */

@@ -205,7 +205,10 @@ static void describe_sendrecv(const lz_planner *p, const lz_node *node, lz_step 
                          node->in[0]->type.dims[0] > 1 ? row_bytes : 0};
     lz_text name = {.arena = p->arena};
     lz_text_add(&name, agenda, strcspn(agenda, " "));
-    lz_target_call call = {&lz_sendrecv_target, 1, 1, buffer_types(p, node),
+    lz_target_call call = {&lz_sendrecv_target,
+                           1,
+                           1,
+                           buffer_types(p, node),
                            .place = place_of(p, node, name.at),
                            .detail = LZ_COPY(lasting, &round, 1)};
     step->kind = LZ_STEP_CALL;

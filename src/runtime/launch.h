@@ -6,9 +6,9 @@
 #include "runtime/transport.h"
 
 typedef struct lz_launch {
-    int size;       /* 1 without a launcher, and 0 if the launcher does not say */
-    int partitions; /* LAZULI_PARTITIONS */
-    int patience;   /* LAZULI_COLLECTIVE_TIMEOUT: seconds, or 0 for no limit */
+    int size;                      /* 1 without a launcher, and 0 if the launcher does not say */
+    int partitions;                /* LAZULI_PARTITIONS */
+    int patience;                  /* LAZULI_COLLECTIVE_TIMEOUT: seconds, or 0 for no limit */
     const lz_transport *transport; /* NULL if the size is 1 */
 } lz_launch;
 

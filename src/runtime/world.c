@@ -15,7 +15,7 @@
 #include "runtime/launch.h"
 
 enum { MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND };
-enum { ENDING = 0 };          /* the hash of a rank that has no more to do */
+enum { ENDING = 0 };            /* the hash of a rank that has no more to do */
 enum { FAILING_PATIENCE = 10 }; /* seconds for which a failed rank stays to tell the others */
 
 typedef struct vote {
@@ -208,7 +208,8 @@ static lz_status start_transport(void)
 {
     lz_grid *grid = &world.grid;
     bool borrowed;
-    LZ_PASS(check(world.launch.transport->join(&grid->rank, &grid->size, &borrowed, leave_borrowed)));
+    LZ_PASS(
+        check(world.launch.transport->join(&grid->rank, &grid->size, &borrowed, leave_borrowed)));
     if (world.launch.size && world.launch.size != grid->size)
         return lz_fail(LZ_ERR_COLLECTIVE,
                        "the launcher started %d ranks, but MPI sees %d: use the launcher of the "

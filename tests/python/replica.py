@@ -20,14 +20,29 @@ SHAPE = (4, 2, 4)
 
 def twice_summed(ops, x):
     """A loop of two trips, with a collective in its body."""
+    address, addresses, alive = ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p), []
 
-    @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.POINTER(ctypes.c_void_p)] * 2)
-    def body(_user, _trip, state, following):
-        ops.c.lz_all_reduce.restype = ops.c.lz_sin.restype = ctypes.c_void_p
-        sine = ops.c.lz_sin(ctypes.c_void_p(state[0]))
-        following[0] = ops.c.lz_all_reduce(ctypes.c_void_p(sine), SUM, 0, 0, None)
+    def borrowed(pointer):
+        ops.c.lz_keep(address(pointer))
+        return Tensor(ops, pointer, [])
 
-    return ops.repeat(np.int32(2), ctypes.cast(body, ctypes.c_void_p).value, None, [x])[0]
+    def lent(tensor):
+        alive.append(tensor)
+        return tensor._as_parameter_.value
+
+    @ctypes.CFUNCTYPE(address, address, addresses)
+    def goes_on(_user, state):
+        return lent(ops.less(borrowed(state[0]), np.int32(2)))
+
+    @ctypes.CFUNCTYPE(None, address, addresses, addresses)
+    def body(_user, state, following):
+        following[0] = lent(ops.add(borrowed(state[0]), np.int32(1)))
+        following[1] = lent(ops.all_reduce(ops.sin(borrowed(state[1])), SUM, *ALL))
+
+    callbacks = [ctypes.cast(callback, address).value for callback in (goes_on, body)]
+    result = ops.apply("while", [np.int32(0), x], *callbacks, None)[1]
+    result.lenders += alive
+    return result
 
 
 FUNCTIONS = {

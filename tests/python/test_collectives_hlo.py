@@ -45,7 +45,11 @@ def program(cases):
         arguments += [f"{name}: {type_of(x)}" for name, x in zip(names, operands, strict=True)]
         results += [(f"%y{i}#{j}", type_of(y)) for j, y in enumerate(made)]
     names, types = (", ".join(column) for column in zip(*results, strict=True))
-    main = [f"func.func @main({', '.join(arguments)}) -> ({types}) {{", *calls, f"return {names} : {types} }}"]
+    main = [
+        f"func.func @main({', '.join(arguments)}) -> ({types}) {{",
+        *calls,
+        f"return {names} : {types} }}",
+    ]
     return "\n".join(functions + main)
 
 
@@ -152,7 +156,9 @@ def examples_of_more(size):
         *cases,
         Case("collective_broadcast", rows, each(zero, root, root, zero), table([[2, 1]])),
         Case("collective_reduce", rows, each(total, zero, zero, zero), everyone, add),
-        Case("collective_reduce", rooted, each(zero, zero, zero, total), f"{everyone}, has_dynamic_root", add),
+        Case(
+            "collective_reduce", rooted, each(zero, zero, zero, total), f"{everyone}, has_dynamic_root", add
+        ),
     ]
 
 
@@ -188,7 +194,13 @@ def reductions(case, attributes, n):
     """Those for which a channel takes in every partition."""
     return [
         case("all_reduce", "f4", (3, 5), attributes, total, reducer("f4")),
-        case("all_gather", "i2", (2, 3, 2), f"{attributes}, all_gather_dim = 1 : i64", lambda x, _: np.hstack(x)),
+        case(
+            "all_gather",
+            "i2",
+            (2, 3, 2),
+            f"{attributes}, all_gather_dim = 1 : i64",
+            lambda x, _: np.hstack(x),
+        ),
         case(
             "reduce_scatter",
             "f8",
@@ -260,19 +272,30 @@ def test_types_reducers_and_sizes_on_uneven_groups(run_ranks, rng):
     cases = [
         *reductions(whole, everyone, 4),
         *movements(whole, everyone, 4),
-        *[whole("all_reduce", dtype, (7,), everyone, total, reducer(dtype)) for dtype in "? i1 u8 f2 c16".split()],
-        *[uneven("all_reduce", "f4", shape, padded, total, reducer("f4")) for shape in [(), (0, 2), (30001,)]],
+        *[
+            whole("all_reduce", dtype, (7,), everyone, total, reducer(dtype))
+            for dtype in "? i1 u8 f2 c16".split()
+        ],
+        *[
+            uneven("all_reduce", "f4", shape, padded, total, reducer("f4"))
+            for shape in [(), (0, 2), (30001,)]
+        ],
         whole("all_reduce", "f4", (300001,), everyone, total, reducer("f4")),
         whole("all_reduce", "c8", (9001,), everyone, by(np.multiply), applying("c8", "multiply")),
         whole("all_reduce", "f4", (5,), everyone, by(np.maximum), applying("f4", "maximum")),
         whole("all_reduce", "i4", (5,), everyone, by(np.bitwise_xor), applying("i4", "xor")),
-        *[whole("all_reduce", "i4", (n,), everyone, last_nonzero, reducer("i4", LAST_NONZERO)) for n in (50, 9001)],
+        *[
+            whole("all_reduce", "i4", (n,), everyone, last_nonzero, reducer("i4", LAST_NONZERO))
+            for n in (50, 9001)
+        ],
         whole("all_reduce", "i1", (5,), everyone, lambda x, _: total(x).astype("i4"), reducer("i4")),
         whole("all_reduce", "i4", (5,), "replica_groups = dense<> : tensor<0x0xi64>", total, reducer("i4")),
         whole("cross-replica-sum", "f4", (5,), everyone, total),
         some("collective_broadcast", "f4", (101, 101), table([[3, 1, 0]]), lambda x, _: x[0]),
     ]
-    rooted = some("collective_broadcast", "i4", (3,), table([[3, 1, 0]]) + ", has_dynamic_root", lambda x, _: x[2])
+    rooted = some(
+        "collective_broadcast", "i4", (3,), table([[3, 1, 0]]) + ", has_dynamic_root", lambda x, _: x[2]
+    )
     rooted.operands = [[*operands, np.array([2], "i4")] for operands in rooted.operands]
     check_cases(run_ranks, [*cases, rooted], 4)
 
@@ -353,8 +376,16 @@ def all_reduce(x, groups=PAIR, body="%r = stablehlo.add %a, %b : T"):
 SUM_OF_X = "all_reduce by add over replicas [0, 1] of f32[4]"
 DISSENT = {
     "kind": (X, one_op("stablehlo.collective_broadcast", [X], [X], PAIR), "is at collective_broadcast over"),
-    "shape": (X.reshape(2, 2), all_reduce(X.reshape(2, 2)), "is at all_reduce by add over replicas [0, 1] of f32[2,2]"),
-    "type": (X.view("i4"), all_reduce(X.view("i4")), "is at all_reduce by add over replicas [0, 1] of i32[4]"),
+    "shape": (
+        X.reshape(2, 2),
+        all_reduce(X.reshape(2, 2)),
+        "is at all_reduce by add over replicas [0, 1] of f32[2,2]",
+    ),
+    "type": (
+        X.view("i4"),
+        all_reduce(X.view("i4")),
+        "is at all_reduce by add over replicas [0, 1] of i32[4]",
+    ),
     "groups": (X, all_reduce(X, table([[0], [1]])), "is at all_reduce by add over replicas [0] [1]"),
     "reducer": (X, all_reduce(X, PAIR, "%r = stablehlo.maximum %a, %b : T"), "is at all_reduce by maximum"),
     "count": (X, one_op("stablehlo.replica_id", [], [np.uint32(0)]), "has ended with exit status 0"),

@@ -104,18 +104,18 @@ lz_tensor *lz_record_all_to_all(lz_tensor *x, int split_axis, int concat_axis, l
     lz_dims shape = lz_dims_of(lz_sizes_of(x));
     shape.at[split_axis] /= lz_group_size(table);
     multiply_size(&shape, concat_axis, lz_group_size(table));
-    return record((lz_step){LZ_OP_ALL_TO_ALL,
-                            LZ_ATTRS({LZ_A_DIMENSION, .integer = split_axis},
-                                     {LZ_A_CONCAT_DIMENSION, .integer = concat_axis},
-                                     {LZ_A_SPLIT_COUNT, .integer = lz_group_size(table)})},
-                  x, &shape, table);
+    return record(
+        (lz_step){LZ_OP_ALL_TO_ALL, LZ_ATTRS({LZ_A_DIMENSION, .integer = split_axis},
+                                             {LZ_A_CONCAT_DIMENSION, .integer = concat_axis},
+                                             {LZ_A_SPLIT_COUNT, .integer = lz_group_size(table)})},
+        x, &shape, table);
 }
 
 /* Checking */
 
 /* Every step-th id from the first on is a replica, and none comes twice. */
-static lz_tensor *require_distinct(const char *op, const char *role, lz_ints ids, int first, int step,
-                                   int replicas)
+static lz_tensor *require_distinct(const char *op, const char *role, lz_ints ids, int first,
+                                   int step, int replicas)
 {
     bool *seen = lz_scope_memory(replicas, sizeof *seen);
     if (!seen)
@@ -228,7 +228,8 @@ lz_tensor *lz_reduce_scatter(lz_tensor *x, lz_reduction reduction, int axis, int
         return lz_record_reduce_scatter(x, axis, table);
     int64_t n = lz_group_size(table);
     lz_tensor *parts = lz_replace_axes(x, axis, axis + 1, LZ_INTS(n, x->type.dims[axis] / n));
-    return lz_record_reduce(combiner, lz_record_all_to_all(parts, axis, axis, table), LZ_INTS(axis));
+    return lz_record_reduce(combiner, lz_record_all_to_all(parts, axis, axis, table),
+                            LZ_INTS(axis));
 }
 
 lz_tensor *lz_all_to_all(lz_tensor *x, int split_axis, int concat_axis, int group_size, int n_ids,
