@@ -9,6 +9,7 @@ import replica
 import torch
 from arrays import Failure
 from launcher import finish, launch, start
+from programs import one_op
 from replica import ALL, GROUPS, MAX, MIN, SUM
 
 
@@ -113,7 +114,7 @@ def test_mistakes_are_named(ops, name, arguments, message):
 
 def test_a_launched_process_needs_the_module_and_no_other_does(build, lazuli, tmp_path):
     shutil.copy(build / "liblazuli.so.0", tmp_path)
-    text = "func.func @main() -> tensor<ui32> { %0 = stablehlo.replica_id : tensor<ui32> return %0 : tensor<ui32> }"
+    text = one_op("stablehlo.replica_id", [], [np.uint32(0)])
     env = {"LD_LIBRARY_PATH": str(tmp_path)}
     assert lazuli("run", "-", input=text, env=env).stdout.strip() == "0"
     refusal = lazuli("run", "-", input=text, env={**env, "PMI_SIZE": "2"}, status=1).stderr
