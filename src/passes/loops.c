@@ -71,7 +71,7 @@ static lz_region without_checks(lz_builder *b, const lz_region *body, const lz_n
         LZ_PUSH(arena, yielded, body->results[i]);
     LZ_EACH_NODE (node, body) {
         if (node->op != LZ_OP_REQUIRE) {
-            append(&rest, LZ_COPY(arena, node, 1));
+            lz_append_node(&rest, LZ_COPY(arena, node, 1));
             continue;
         }
         LZ_PUSH(arena, removed, node);

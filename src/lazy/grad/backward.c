@@ -160,13 +160,13 @@ static lz_tensor *alias_gradient(const lz_backward *b, __attribute__((unused)) i
 static lz_rule rule_for(const lz_step *step)
 {
     static const lz_rule rules[LZ_STEP_RULE] = {
-        [LZ_OP_ALL_GATHER] = {.partial = lz_collective_gradient},
-        [LZ_OP_ALL_REDUCE] = {.partial = lz_collective_gradient},
-        [LZ_OP_ALL_TO_ALL] = {.partial = lz_collective_gradient},
+        [LZ_OP_ALL_GATHER].partial = lz_collective_gradient,
+        [LZ_OP_ALL_REDUCE].partial = lz_collective_gradient,
+        [LZ_OP_ALL_TO_ALL].partial = lz_collective_gradient,
         [LZ_OP_BROADCAST_IN_DIM].partial = lz_broadcast_gradient,
-        [LZ_OP_COLLECTIVE_BROADCAST] = {.partial = lz_collective_gradient},
-        [LZ_OP_COLLECTIVE_PERMUTE] = {.partial = lz_collective_gradient},
-        [LZ_OP_COLLECTIVE_REDUCE] = {.partial = lz_collective_gradient},
+        [LZ_OP_COLLECTIVE_BROADCAST].partial = lz_collective_gradient,
+        [LZ_OP_COLLECTIVE_PERMUTE].partial = lz_collective_gradient,
+        [LZ_OP_COLLECTIVE_REDUCE].partial = lz_collective_gradient,
         [LZ_OP_CONCATENATE].joint = lz_concatenate_gradients,
         [LZ_OP_CONVOLUTION].partial = lz_convolution_gradient,
         [LZ_OP_CUSTOM_CALL].partial = lz_factorisation_gradient,
@@ -177,7 +177,7 @@ static lz_rule rule_for(const lz_step *step)
         [LZ_OP_IF].joint = lz_if_gradients,
         [LZ_OP_PAD].partial = lz_pad_gradient,
         [LZ_OP_REDUCE].partial = lz_reduce_gradient,
-        [LZ_OP_REDUCE_SCATTER] = {.partial = lz_collective_gradient},
+        [LZ_OP_REDUCE_SCATTER].partial = lz_collective_gradient,
         [LZ_OP_REDUCE_WINDOW].partial = lz_reduce_window_gradient,
         [LZ_OP_RESHAPE].partial = lz_reshape_gradient,
         [LZ_OP_REVERSE].partial = lz_reverse_gradient,
