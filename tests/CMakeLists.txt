@@ -1,7 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # Each *_test.c is one program. Whatever is in support/ is linked into all of them.
-file(GLOB support CONFIGURE_DEPENDS support/*.c)
+file(GLOB_RECURSE support CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support} $<TARGET_OBJECTS:lazuli_objects>)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC lazuli_objects PkgConfig::CMOCKA)

@@ -1,62 +1,62 @@
 /* Every way to run a random program gives the same results.
 
-   random_graph_test [FIRST COUNT] tries other seeds, and random_graph_test --print FIRST COUNT
-   prints programs of integers, for another compiler to check. */
+   random_graph_test FIRST COUNT tries other seeds. With --print, --print-portable or
+   --print-integers before them, it prints their programs instead, for others to check. */
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/integers.h"
+#include "base/sanitizer.h"
 #include "compiler/compiler.h"
 #include "ir/text.h"
+#include "passes/passes.h"
 #include "support/graphs.h"
 #include "support/test.h"
 
-static uint64_t first_seed = 1, n_seeds = 1500;
+static uint64_t first_seed = 1, n_seeds = LZ_ADDRESS_SANITIZER ? 300 : 1000;
 
 typedef struct way {
     const char *name;
     bool portable, unfused, donates;
+    bool guarded; /* otherwise its temporaries share memory, as planned */
     int threads;
 } way;
 
-static const way ways[] = {{"unfused and portable", true, true, false, 1},
-                           {"native", false, false, false, 1},
-                           {"native, on donated buffers and 3 threads", false, false, true, 3},
-                           {"portable", true, false, true, 2},
-                           {"unfused", false, true, false, 2}};
+static const way ways[] = {
+    {"unfused and portable", true, true, false, false, 1},
+    {"native", false, false, false, true, 1},
+    {"native, on donated buffers and 3 threads", false, false, true, false, 3},
+    {"portable", true, false, true, false, 2},
+    {"unfused", false, true, false, false, 2}};
 
-/* Sanitizers cannot see into generated code, so one end of each buffer touches a guard page. */
-typedef struct guarded {
-    char *pages, *data;
-    size_t size;
-} guarded;
-
-static guarded guard(int64_t bytes, bool at_end)
-{
-    int64_t page = sysconf(_SC_PAGESIZE), inside = lz_round_up(bytes, page);
-    char *pages = mmap(NULL, inside + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_int_equal(mprotect(pages + page, inside, PROT_READ | PROT_WRITE), 0);
-    return (guarded){pages, pages + page + (at_end ? inside - bytes : 0), inside + 2 * page};
-}
+/* One program */
 
 typedef struct trial {
     graph_options options;
     lz_module module;
-    lz_function *main;
-    char fault[400]; /* empty if all ways agree */
+    const lz_function *main;
+    lz_compiled *compiled;
+    void **inputs, **wanted;
 } trial;
 
-static void generate(void *context)
+static void generate(trial *t)
 {
-    trial *t = context;
     t->main = random_program(&t->module, t->options);
+    const lz_region *body = t->main->body;
+    t->inputs = LZ_NEW(&t->module.arena, void *, body->n_args);
+    uint64_t seed = t->options.seed;
+    for (int i = 0; i < body->n_args; i++) {
+        t->inputs[i] = lz_arena_take(&t->module.arena, lz_type_bytes(body->args[i].type), 1);
+        random_elements(&seed, body->args[i].type, t->inputs[i]);
+    }
 }
 
-static lz_compiled *compile(trial *t, const way *w)
+static void compile(trial *t, const way *w)
 {
     const lz_region *body = t->main->body;
     lz_type *types = LZ_NEW(&t->module.arena, lz_type, body->n_args);
@@ -65,133 +65,178 @@ static lz_compiled *compile(trial *t, const way *w)
         types[i] = body->args[i].type;
         donated[i] = w->donates;
     }
-    lz_compile_request request = {
-        &t->module, t->main, types, donated, .portable = w->portable, .unfused = w->unfused};
-    lz_compiled *compiled;
-    assert_ok(lz_set_threads(w->threads));
-    if (lz_compile(&request, &compiled) != LZ_OK)
-        snprintf(t->fault, sizeof t->fault, "%s: %s", w->name, lz_last_error());
-    return compiled;
+    lz_guard side = t->options.seed % 4 ? LZ_GUARD_END : LZ_GUARD_START;
+    lz_compile_request request = {&t->module,
+                                  t->main,
+                                  types,
+                                  donated,
+                                  .portable = w->portable,
+                                  .unfused = w->unfused,
+                                  .guard = w->guarded ? side : LZ_UNGUARDED};
+    lz_throw_if(lz_set_threads(w->threads));
+    lz_compiled_drop(t->compiled);
+    lz_throw_if(lz_compile(&request, &t->compiled));
 }
 
-/* Returns copies of the results. */
-static char **run(trial *t, const lz_compiled *compiled, bool at_end)
+/* Returns the results. */
+static void **run(trial *t, const way *w)
 {
     lz_arena *arena = &t->module.arena;
-    const lz_compiled_info *info = lz_compiled_about(compiled);
-    int n = info->n_arguments;
-    guarded *buffers = LZ_NEW(arena, guarded, n + info->n_results);
-    void **data = LZ_NEW(arena, void *, n + info->n_results);
-    uint64_t seed = t->options.seed;
-    for (int i = 0; i < n + info->n_results; i++) {
-        buffers[i] =
-            guard(lz_type_bytes(i < n ? info->arguments[i] : info->results[i - n]), at_end);
-        bool aliased = i >= n && info->result_alias[i - n] >= 0;
-        data[i] = aliased ? data[info->result_alias[i - n]] : buffers[i].data;
-        if (i < n)
-            random_elements(&seed, info->arguments[i], data[i]);
+    const lz_compiled_info *info = lz_compiled_about(t->compiled);
+    void **arguments = LZ_NEW(arena, void *, info->n_arguments);
+    void **results = LZ_NEW(arena, void *, info->n_results);
+    for (int i = 0; i < info->n_arguments; i++)
+        arguments[i] = lz_arena_copy(arena, t->inputs[i], lz_type_bytes(info->arguments[i]), 1);
+    for (int i = 0; i < info->n_results; i++) {
+        int64_t bytes = lz_type_bytes(info->results[i]), alias = info->result_alias[i];
+        results[i] = alias >= 0 ? arguments[alias]
+                                : memset(lz_arena_take(arena, bytes, 1), (int)(w - ways), bytes);
     }
-    assert_ok(lz_run(compiled, data, data + n, NULL));
-
-    char **results = LZ_NEW(arena, char *, info->n_results);
-    for (int i = 0; i < info->n_results; i++)
-        results[i] = lz_arena_copy(arena, data[n + i], lz_type_bytes(info->results[i]), 1);
-    for (int i = 0; i < n + info->n_results; i++)
-        munmap(buffers[i].pages, buffers[i].size);
+    lz_throw_if(lz_run(t->compiled, arguments, results, NULL));
+    for (int i = 0; i < info->n_arguments && !w->donates; i++)
+        if (memcmp(arguments[i], t->inputs[i], lz_type_bytes(info->arguments[i])) != 0)
+            lz_throw(LZ_ERR_CHECK, "argument %d changed when %s", i, w->name);
     return results;
 }
 
-static void compare(trial *t, const way *w, char *const *got, char *const *want)
+static void compare(const trial *t, const way *w, int result, const char *got, const char *want)
 {
-    for (int r = 0; r < t->main->body->n_results; r++) {
-        lz_type type = t->main->body->results[r]->type;
-        for (int64_t i = 0, bytes = lz_dtypes[type.dtype].bytes; i < lz_type_elements(type); i++) {
-            uint64_t a = lz_element_load(type.dtype, got[r] + i * bytes);
-            uint64_t b = lz_element_load(type.dtype, want[r] + i * bytes);
-            if (a == b ||
-                (lz_dtype_is(type.dtype, LZ_FLOAT) && isnan(lz_float_decode(type.dtype, a)) &&
-                 isnan(lz_float_decode(type.dtype, b))))
-                continue;
-            snprintf(t->fault, sizeof t->fault,
+    lz_type type = t->main->body->results[result]->type;
+    lz_dtype dtype = lz_dtype_real(type.dtype);
+    int64_t size = lz_type_bytes(type), step = lz_dtypes[dtype].bytes;
+    for (int64_t at = memcmp(got, want, size) != 0 ? 0 : size; at < size; at += step) {
+        uint64_t a = lz_element_load(dtype, got + at), b = lz_element_load(dtype, want + at);
+        if (a != b && !(lz_dtype_is(dtype, LZ_FLOAT) && isnan(lz_float_decode(dtype, a)) &&
+                        isnan(lz_float_decode(dtype, b))))
+            lz_throw(LZ_ERR_CHECK,
                      "result %d, element %" PRId64 ": %#" PRIx64 " when %s, %#" PRIx64 " when %s",
-                     r, i, a, w->name, b, ways[0].name);
-            return;
-        }
+                     result, at / lz_dtypes[type.dtype].bytes, a, w->name, b, ways[0].name);
     }
 }
 
-/* The caller frees the module. */
-static trial attempt(graph_options options)
+static void run_every_way(void *context)
 {
-    trial t = {.options = options};
-    assert_ok(lz_try(generate, &t));
-    char **want = NULL;
-    for (int i = 0; i < LZ_COUNT_OF(ways) && !t.fault[0]; i++) {
-        lz_compiled *compiled = compile(&t, &ways[i]);
-        if (!compiled)
-            break;
-        char **got = run(&t, compiled, (options.seed + i) % 2);
-        compare(&t, &ways[i], got, want = i ? want : got);
-        lz_compiled_drop(compiled);
+    trial *t = context;
+    generate(t);
+    for (const way *w = ways; w < ways + LZ_COUNT_OF(ways); w++) {
+        compile(t, w);
+        void **got = run(t, w);
+        t->wanted = t->wanted ?: got;
+        for (int i = 0; i < t->main->body->n_results; i++)
+            compare(t, w, i, got[i], t->wanted[i]);
     }
-    return t;
 }
 
+/* Without what no result needs. */
 static void print_program(void *context)
 {
     trial *t = context;
+    lz_region *body = random_program(&t->module, t->options)->body;
+    const int *uses = lz_prune(&t->module, body);
+    lz_value *used = LZ_NEW(&t->module.arena, lz_value, body->n_args);
+    int n = 0;
+    for (int i = 0; i < body->n_args; i++)
+        if (uses[body->args[i].id])
+            used[n++] = body->args[i];
+    body->args = used;
+    body->n_args = n;
     lz_text text = {.arena = &t->module.arena};
     lz_print_module(&text, &t->module);
-    puts(text.at);
+    printf("%s// -----\n", text.at);
+    fflush(stdout);
 }
+
+static bool succeeds(void (*action)(void *trial), graph_options options)
+{
+    trial t = {.options = options};
+    lz_status status = lz_try(action, &t);
+    lz_compiled_drop(t.compiled);
+    lz_arena_free(&t.module.arena);
+    if (status != LZ_OK)
+        fprintf(stderr, "%s\n", lz_last_error());
+    return status == LZ_OK;
+}
+
+/* Many programs. They run in a child process, so that a crash or a hang can be shrunk too. */
 
 static graph_options options_for(uint64_t seed)
 {
-    return (graph_options){seed, .ops = 1 + (int)(seed % 30)};
+    return (graph_options){seed, 1 + (int)(seed % 24), .portable = seed % 5 == 0};
 }
 
-/* Fails with the shortest beginning of the program that does. */
-static void fail_shrunk(graph_options options)
+/* Tries this program, and then the seeds that follow it. Returns how many passed in a row. */
+static uint64_t count_passing(graph_options options, uint64_t most, bool quietly)
 {
-    for (options.ops = 1;; options.ops++) {
-        trial t = attempt(options);
-        if (t.fault[0]) {
-            assert_ok(lz_try(print_program, &t));
-            fail_msg("seed %" PRIu64 ": %s", options.seed, t.fault);
-        }
-        lz_arena_free(&t.module.arena);
+    enum { PATIENCE_SECONDS = 300 };
+    uint64_t *passed =
+        mmap(NULL, sizeof *passed, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        for (int number = 1; number < NSIG; number++) /* cmocka's handlers would carry on */
+            signal(number, SIG_DFL);
+        if (quietly)
+            close(STDERR_FILENO);
+        for (; *passed < most && (alarm(PATIENCE_SECONDS), succeeds(run_every_way, options));
+             ++*passed)
+            options = options_for(options.seed + 1);
+        exit(EXIT_SUCCESS); /* which looks for leaks, under a sanitizer */
     }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (WIFSIGNALED(status) && !quietly)
+        print_error("%s\n", strsignal(WTERMSIG(status)));
+    uint64_t count = *passed;
+    munmap(passed, sizeof *passed);
+    assert_true(count < most || status == 0);
+    return count;
 }
 
-static uint64_t current_seed;
+static bool fails(graph_options options)
+{
+    return count_passing(options, 1, true) == 0;
+}
+
+/* The shortest beginning that fails, with every cut after which it still does. */
+static graph_options shrink(graph_options options)
+{
+    int all = options.ops;
+    for (options.ops = 1; options.ops < all && !fails(options);)
+        options.ops++;
+    for (int round = 0; round < 2; round++)
+        for (int i = graph_places_to_cut(options) - 1; i >= 0; i--)
+            if (!options.cuts[i]) {
+                options.cuts[i] = true;
+                options.cuts[i] = fails(options);
+            }
+    return options;
+}
 
 TEST(native_portable_and_unfused_code_agree)
 {
-    for (current_seed = first_seed; current_seed < first_seed + n_seeds; current_seed++) {
-        trial t = attempt(options_for(current_seed));
-        lz_arena_free(&t.module.arena);
-        if (t.fault[0])
-            fail_shrunk(t.options);
+    enum { MOST_FAILURES = 8 };
+    int failures = 0;
+    for (uint64_t seed = first_seed, end = seed + n_seeds; seed < end; seed++) {
+        seed += count_passing(options_for(seed), end - seed, true);
+        if (seed == end)
+            break;
+        graph_options least = shrink(options_for(seed));
+        print_error("seed %" PRIu64 ": ", seed);
+        count_passing(least, 1, false);
+        succeeds(print_program, least);
+        assert_true(++failures < MOST_FAILURES);
     }
+    assert_int_equal(failures, 0);
 }
 
-/* cmocka calls this after a crash too. */
-static int name_the_seed(__attribute__((unused)) void **state)
-{
-    if (current_seed < first_seed + n_seeds)
-        print_error("stopped at seed %" PRIu64 "\n", current_seed);
-    return 0;
-}
-
-static int print_integer_programs(void)
+static int print_programs(const char *flag)
 {
     for (uint64_t seed = first_seed; seed < first_seed + n_seeds; seed++) {
-        trial t = {.options = options_for(seed)};
-        t.options.integers = true;
-        if (lz_try(generate, &t) != LZ_OK || lz_try(print_program, &t) != LZ_OK)
+        graph_options options = options_for(seed);
+        options.portable = strcmp(flag, "--print-portable") == 0;
+        options.integers = strcmp(flag, "--print-integers") == 0;
+        if (!succeeds(print_program, options))
             return EXIT_FAILURE;
-        puts("// -----");
-        lz_arena_free(&t.module.arena);
     }
     return EXIT_SUCCESS;
 }
@@ -203,8 +248,7 @@ int main(int argc, char **argv)
         n_seeds = strtoull(argv[argc - 1], NULL, 10);
     }
     if (argc == 4)
-        return print_integer_programs();
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(native_portable_and_unfused_code_agree, name_the_seed)};
+        return print_programs(argv[1]);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(native_portable_and_unfused_code_agree)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,15 +5,23 @@
 
 #include "ir/ir.h"
 
+enum { GRAPH_CUTS = 256 };
+
 typedef struct graph_options {
     uint64_t seed;
     int ops;       /* with fewer, the same seed gives the beginning of the same program */
     bool integers; /* leave out rounding altogether, so that any compiler must agree */
-    bool portable; /* leave out the elementary functions, which each device has its own of */
+    bool portable; /* only the common real types, and ops that IEEE 754 fixes the result of */
+    /* For shrinking. Each op and each result is a place to cut: a cut op gives way to new
+       arguments, and a cut result is not returned. The rest of the program stays as it was. */
+    bool cuts[GRAPH_CUTS];
 } graph_options;
 
 /* Adds @main to an empty module. Throws. */
 lz_function *random_program(lz_module *module, graph_options options);
+
+/* Its first so many cuts matter. */
+int graph_places_to_cut(graph_options options);
 
 /* Seeded elements, with extremes, zeros and NaNs among them. */
 void random_elements(uint64_t *seed, lz_type type, void *elements);

@@ -1,0 +1,173 @@
+/* Ops that read and write at places that depend on data. */
+#include "support/graphs/generator.h"
+
+/* Reads a block, and perhaps writes one back. */
+lz_value *make_block_move(generator *g, lz_value *x)
+{
+    int rank = x->type.rank;
+    int64_t *sizes = new_ints(g, rank);
+    lz_value *in[2 + MOST_RANK] = {x, x};
+    lz_dtype dtype = LZ_I32;
+    for (int i = 0; i < rank; i++) {
+        int64_t size = x->type.dims[i];
+        sizes[i] = one_in(g, 2) ? size : between(g, size > 0, size);
+        lz_value *start = indices(g, 0, NULL, size);
+        dtype = i ? dtype : start->type.dtype;
+        in[2 + i] = lz_build_convert(&g->b, start, dtype);
+    }
+    lz_value *block =
+        lz_build(&g->b, (lz_recipe){.op = LZ_OP_DYNAMIC_SLICE,
+                                    .n_in = 1 + rank,
+                                    .in = in + 1,
+                                    LZ_ATTRS({LZ_A_SLICE_SIZES, .ints = {rank, sizes}})});
+    if (one_in(g, 3))
+        return block;
+    in[1] = one_in(g, 2) ? make_binary(g, block) : value_of(g, block->type);
+    for (int i = 0; i < rank; i++)
+        if (one_in(g, 2))
+            in[2 + i] = lz_build_int(&g->b, scalar(dtype), between(g, 0, 2));
+    return lz_build(&g->b,
+                    (lz_recipe){.op = LZ_OP_DYNAMIC_UPDATE_SLICE, .n_in = 2 + rank, .in = in});
+}
+
+typedef struct list {
+    int n;
+    int64_t at[2 * MOST_RANK + 3];
+} list;
+
+static void add(list *l, int64_t item)
+{
+    l->at[l->n++] = item;
+}
+
+static lz_ints ints_of(const list *l)
+{
+    return (lz_ints){l->n, l->at};
+}
+
+/* What a gather and a scatter have in common. */
+typedef struct slicing {
+    list sizes, collapsed, batching, indices_batching, map, window;
+    list batch;  /* the sizes of the indices, without their vectors' axis */
+    list slices; /* the shape of a gather's result, or of a scatter's updates */
+    int64_t vector_axis;
+    lz_value *indices;
+} slicing;
+
+/* Each axis of x goes along with the indices, is indexed, or is just sliced. */
+static void choose_axes(generator *g, lz_type x, slicing *s)
+{
+    for (int i = 0; i < x.rank; i++) {
+        bool batching = one_in(g, 6), collapsed = !batching && one_in(g, 2);
+        add(&s->sizes, batching || collapsed ? 1
+                       : one_in(g, 2)        ? x.dims[i]
+                                             : between(g, 1, x.dims[i]));
+        if (batching)
+            add(&s->batching, i);
+        if (collapsed)
+            add(&s->collapsed, i);
+    }
+    lz_ints order = shuffled_axes(g, x.rank);
+    for (const int64_t *axis = order.at; axis < order.at + order.n; axis++)
+        if (lz_ints_find(ints_of(&s->batching), *axis) < 0 &&
+            (!s->map.n || one_in(g, s->sizes.at[*axis] < x.dims[*axis] ? 4 : 2) !=
+                              (s->sizes.at[*axis] < x.dims[*axis])))
+            add(&s->map, *axis);
+}
+
+static void choose_indices(generator *g, lz_type x, slicing *s)
+{
+    int rank = s->batching.n + (int)between(g, 0, 1) + !one_in(g, 3);
+    int64_t room = g->most_elements / lz_product_of(s->sizes.at, 0, x.rank),
+            *sizes = new_ints(g, rank);
+    for (int i = 0; i < rank; i++) {
+        sizes[i] = i < s->batching.n ? x.dims[s->batching.at[i]] : any_size(g, room);
+        room /= lz_greatest(sizes[i], 1);
+    }
+    lz_ints order = shuffled_axes(g, rank);
+    lz_type batch = laid_out(g, LZ_I32, sizes, order);
+    bool implied = s->map.n == 1 && one_in(g, 2);
+    s->vector_axis = implied || one_in(g, 2) ? rank : between(g, 0, rank);
+    list shape = {0};
+    for (int i = 0; i <= rank; i++) {
+        if (i == s->vector_axis && !implied)
+            add(&shape, s->map.n);
+        if (i < rank) {
+            add(&shape, batch.dims[i]);
+            add(&s->batch, batch.dims[i]);
+        }
+    }
+    for (int i = 0; i < s->batching.n; i++)
+        add(&s->indices_batching, order.at[i] + (order.at[i] >= s->vector_axis));
+    s->indices = indices(g, shape.n, shape.at, s->map.n ? x.dims[s->map.at[0]] : 1);
+}
+
+/* The slices' own axes go anywhere among those of the indices. */
+static void interleave(generator *g, slicing *s)
+{
+    bool mixed = one_in(g, 2);
+    int outer = 0;
+    for (int i = 0; i < s->sizes.n; i++) {
+        if (lz_ints_find(ints_of(&s->collapsed), i) >= 0 ||
+            lz_ints_find(ints_of(&s->batching), i) >= 0)
+            continue;
+        while (outer < s->batch.n && (!mixed || one_in(g, 2)))
+            add(&s->slices, s->batch.at[outer++]);
+        add(&s->window, s->slices.n);
+        add(&s->slices, s->sizes.at[i]);
+    }
+    while (outer < s->batch.n)
+        add(&s->slices, s->batch.at[outer++]);
+}
+
+enum { SCATTER_ATTRS = 6, GATHER_ATTRS };
+
+static bool choose_slicing(generator *g, lz_type x, slicing *s, lz_attr *attrs)
+{
+    if (!x.rank || !lz_type_elements(x))
+        return false;
+    choose_axes(g, x, s);
+    choose_indices(g, x, s);
+    interleave(g, s);
+    const lz_attr all[GATHER_ATTRS] = {
+        {LZ_A_WINDOW_AXES, .ints = ints_of(&s->window)},
+        {LZ_A_COLLAPSED_AXES, .ints = ints_of(&s->collapsed)},
+        {LZ_A_OPERAND_BATCHING, .ints = ints_of(&s->batching)},
+        {LZ_A_INDICES_BATCHING, .ints = ints_of(&s->indices_batching)},
+        {LZ_A_INDEX_MAP, .ints = ints_of(&s->map)},
+        {LZ_A_INDEX_VECTOR_DIM, .integer = s->vector_axis},
+        {LZ_A_SLICE_SIZES, .ints = ints_of(&s->sizes)}};
+    memcpy(attrs, all, sizeof all);
+    return true;
+}
+
+lz_value *make_gather(generator *g, lz_value *x)
+{
+    slicing s = {0};
+    lz_attr attrs[GATHER_ATTRS];
+    if (!choose_slicing(g, x->type, &s, attrs))
+        return NULL;
+    return lz_build(&g->b, (lz_recipe){.op = LZ_OP_GATHER,
+                                       LZ_IN(x, s.indices),
+                                       .n_attrs = GATHER_ATTRS,
+                                       .attrs = attrs});
+}
+
+lz_value *make_scatter(generator *g, lz_value *x)
+{
+    slicing s = {0};
+    lz_attr attrs[GATHER_ATTRS];
+    if (!choose_slicing(g, x->type, &s, attrs))
+        return NULL;
+    lz_op op = any_combiner(g, x->type.dtype);
+    x = orderless(g, op, x);
+    lz_type type = lz_tensor_type(x->type.dtype, s.slices.n, s.slices.at);
+    bool is_sum = op == LZ_OP_ADD || lz_dtype_is(type.dtype, LZ_COMPLEX);
+    lz_value *updates = is_sum ? small_value(g, type) : value_of(g, type);
+    return settled(
+        g, lz_build(&g->b, (lz_recipe){.op = LZ_OP_SCATTER,
+                                       LZ_IN(x, s.indices, updates),
+                                       .n_attrs = SCATTER_ATTRS,
+                                       .attrs = attrs,
+                                       LZ_REGIONS(lz_build_combiner(&g->b, op, type.dtype))}));
+}
