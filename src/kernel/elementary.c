@@ -13,9 +13,10 @@
     X(EXPM1, expm1)                                                                                \
     X(LOG, log)                                                                                    \
     X(SIN, sin)                                                                                    \
-    X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(LOG1P, log1p)              \
-        X(SINH, sinh) X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(TANH, tanh) X(ATANH, atanh)  \
-            X(CBRT, cbrt) X(ERF, erf)
+    X(COS, cos)                                                                                    \
+    X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(LOG1P, log1p) X(SINH, sinh)            \
+        X(COSH, cosh) X(ASINH, asinh) X(ACOSH, acosh) X(TANH, tanh) X(ATANH, atanh) X(CBRT, cbrt)  \
+            X(ERF, erf)
 #define BINARY_IN_SLEEF(X) X(ATAN2, atan2) X(POW, pow)
 
 /* From libm, in a wider type than the result, since not all are within 2 ULP in their own. It has
@@ -139,10 +140,25 @@ static void from_sleef(lz_kop op, lz_lane lane, int n, void *out, const void *a,
             ((double *)out)[i] = one_f64(op, ((const double *)a)[i], ((const double *)b)[i]);
 }
 
-static bool overflows_early(lz_kop op)
+/* Whether SLEEF may have overflowed too early. */
+static bool is_doubtful_infinity(lz_kop op, double a)
 {
-    return op == LZ_K_EXP || op == LZ_K_EXPM1 || op == LZ_K_POW || op == LZ_K_LOG1P ||
-           op == LZ_K_SINH || op == LZ_K_COSH || op == LZ_K_ASINH || op == LZ_K_ACOSH;
+    bool exponential = op == LZ_K_EXP || op == LZ_K_EXPM1 || op == LZ_K_SINH || op == LZ_K_COSH;
+    return exponential ? fabs(a) < 711
+                       : op == LZ_K_POW || op == LZ_K_LOG1P || op == LZ_K_ASINH || op == LZ_K_ACOSH;
+}
+
+/* Near 0 these give their argument, but SLEEF rounds the least of those to 0, without its sign. */
+static bool underflows_early(lz_kop op)
+{
+    return op == LZ_K_TAN || op == LZ_K_LOG1P || op == LZ_K_ASINH;
+}
+
+static double mended(lz_kop op, double result, double a, double b)
+{
+    if (result == 0)
+        return underflows_early(op) ? a : result;
+    return is_doubtful_infinity(op, a) ? (double)from_libm(op, a, b) : result;
 }
 
 void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *a, const void *b)
@@ -150,13 +166,14 @@ void lz_lanes_elementary(lz_kop op, lz_lane lane, int n, void *out, const void *
     if (lz_kops[op].operands == 1)
         b = a;
     from_sleef(op, lane, n, out, a, b);
-    if (!overflows_early(op))
+    if (!is_doubtful_infinity(op, 0) && !underflows_early(op))
         return;
     float *singles = out;
     double *doubles = out;
     for (int i = 0; i < n; i++)
-        if (lane == LZ_LANE_F32 && isinf(singles[i]))
-            singles[i] = (float)from_libm(op, ((const float *)a)[i], ((const float *)b)[i]);
-        else if (lane == LZ_LANE_F64 && isinf(doubles[i]))
-            doubles[i] = (double)from_libm(op, ((const double *)a)[i], ((const double *)b)[i]);
+        if (lane == LZ_LANE_F32 && (isinf(singles[i]) || singles[i] == 0))
+            singles[i] =
+                (float)mended(op, singles[i], ((const float *)a)[i], ((const float *)b)[i]);
+        else if (lane == LZ_LANE_F64 && (isinf(doubles[i]) || doubles[i] == 0))
+            doubles[i] = mended(op, doubles[i], ((const double *)a)[i], ((const double *)b)[i]);
 }

@@ -267,6 +267,7 @@ static lz_expr *sine_f32(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 
     lz_expr *square = lz_k2(k, LZ_K_MUL, r, r);
     lz_expr *y = fused(k, horner(k, square, to_half_pi), lz_k2(k, LZ_K_MUL, square, r), r);
+    y = at_least(k, at_most(k, y, 1), -1); /* rounding may take it just past a peak */
     lz_expr *sign = float_of(k, lz_k2i(k, LZ_K_SHL, bits_of(k, rounded), 31));
     y = lz_k2(k, LZ_K_XOR, y, cosine ? sign : lz_k2(k, LZ_K_XOR, sign, lz_ksign_bit(k, x)));
     return lz_kemit(k, (lz_opcode){LZ_K_PATCH, LZ_LANE_F32, .detail = function},
