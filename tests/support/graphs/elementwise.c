@@ -4,11 +4,7 @@
 typedef struct candidate {
     lz_op op;
     lz_dtype_class takes;
-    enum {
-        ANYWHERE,
-        NOT_IN_XLA,
-        OWN
-    } where; /* OWN: each implementation rounds it in its own way */
+    enum { ANYWHERE, OWN } where; /* OWN: left out of portable programs */
     int weight;
 } candidate;
 
@@ -21,7 +17,7 @@ static const candidate unaries[] = {
     {LZ_OP_SIGN, LZ_SIGNED | LZ_INEXACT, ANYWHERE, 3},
     {LZ_OP_POPCNT, LZ_INTEGER, ANYWHERE, 4},
     {LZ_OP_COUNT_LEADING_ZEROS, LZ_INTEGER, ANYWHERE, 4},
-    {LZ_OP_SQUARE, LZ_NUMBER, NOT_IN_XLA, 2},
+    {LZ_OP_SQUARE, LZ_INEXACT, ANYWHERE, 2},
     {LZ_OP_SQRT, LZ_INEXACT, ANYWHERE, 3},
     {LZ_OP_FLOOR, LZ_FLOAT, ANYWHERE, 2},
     {LZ_OP_CEIL, LZ_FLOAT, ANYWHERE, 2},
@@ -86,9 +82,7 @@ static lz_op any_op(generator *g, const candidate *list, int n, lz_dtype dtype)
     for (;;) {
         const candidate *c = &list[between(g, 0, n - 1)];
         if (lz_dtype_is(dtype, c->takes) && between(g, 1, 16) <= c->weight &&
-            c->where <= (g->integers   ? ANYWHERE
-                         : g->portable ? NOT_IN_XLA
-                                       : OWN))
+            (c->where == ANYWHERE || !g->portable))
             return c->op;
     }
 }

@@ -127,6 +127,9 @@ static bool choose_slicing(generator *g, lz_type x, slicing *s, lz_attr *attrs)
     if (!x.rank || !lz_type_elements(x))
         return false;
     choose_axes(g, x, s);
+    /* Of a slice that is partly outside, XLA scatters nothing; the specification, the rest. */
+    for (int i = 0; i < s->map.n && g->integers; i++)
+        s->sizes.at[s->map.at[i]] = 1;
     choose_indices(g, x, s);
     interleave(g, s);
     const lz_attr all[GATHER_ATTRS] = {

@@ -18,6 +18,15 @@ static lz_dtype sum_dtype(lz_dtype dtype)
     return dtype == LZ_I8 ? LZ_I32 : dtype == LZ_F16 || dtype == LZ_BF16 ? LZ_F32 : dtype;
 }
 
+/* The builder fills in the sizes. */
+static lz_type inferred(generator *g, lz_dtype dtype, int rank)
+{
+    int64_t *unknown = new_ints(g, rank);
+    for (int i = 0; i < rank; i++)
+        unknown[i] = LZ_DYNAMIC;
+    return lz_tensor_type(dtype, rank, unknown);
+}
+
 /* Of matrices in the last two axes. */
 lz_value *build_product(generator *g, lz_value *x, lz_value *y)
 {
@@ -75,7 +84,7 @@ lz_value *make_product(generator *g, lz_value *x)
                                  {LZ_A_RHS_BATCHING, .ints = {batch, place.at + summed}},
                                  {LZ_A_LHS_CONTRACTING, .ints = {summed, order.at}},
                                  {LZ_A_RHS_CONTRACTING, .ints = {summed, place.at}}),
-                        LZ_TYPES(lz_tensor_type(result, n, shape))};
+                        LZ_TYPES(inferred(g, result, n))};
     return settled(g, lz_build(&g->b, recipe));
 }
 
@@ -255,9 +264,6 @@ lz_value *make_convolution(generator *g, lz_value *x)
     lz_ints output = one_in(g, 2) ? input : any_layout(g, n + 2);
     x = factor(g, dtype, lz_shape_of(laid_out(g, dtype, c.input, input)));
     lz_value *w = factor(g, dtype, lz_shape_of(laid_out(g, dtype, c.kernel, kernel)));
-    int64_t *unknown = new_ints(g, n + 2);
-    for (int i = 0; i < n + 2; i++)
-        unknown[i] = LZ_DYNAMIC;
     lz_recipe recipe = {.op = LZ_OP_CONVOLUTION,
                         LZ_IN(x, w),
                         LZ_ATTRS({LZ_A_INPUT_LAYOUT, .ints = input},
@@ -270,6 +276,6 @@ lz_value *make_convolution(generator *g, lz_value *x)
                                  {LZ_A_WINDOW_DILATIONS, .ints = {n, c.dilations}},
                                  {LZ_A_WINDOW_REVERSAL, .ints = {n, c.reversal}},
                                  {LZ_A_PADDING, .ints = {2 * n, c.padding}}),
-                        LZ_TYPES(lz_tensor_type(sum_dtype(dtype), n + 2, unknown))};
+                        LZ_TYPES(inferred(g, sum_dtype(dtype), n + 2))};
     return rounded(g, lz_build(&g->b, recipe));
 }
