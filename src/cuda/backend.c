@@ -7,6 +7,7 @@
 #include "base/integers.h"
 #include "cuda/graphs.h"
 #include "cuda/routines.h"
+#include "routines/sendrecv.h"
 #include "runtime/buffers.h"
 
 /* Fewer launches cost less than a graph's, and more take too long to record. */
@@ -45,8 +46,19 @@ bool lz_cuda_allows_tf32(void)
     return !is_set_to("LAZULI_TF32", "0");
 }
 
+/* It is read once, since a run must find the steps as its compilation left them. */
+static bool uses_nccl(void)
+{
+    static atomic_int answer = -1;
+    if (answer < 0)
+        answer = !is_set_to("LAZULI_NCCL", "0");
+    return answer;
+}
+
 static bool implements(const lz_target_call *call)
 {
+    if (call->target == &lz_sendrecv_target)
+        return uses_nccl();
     return lz_is_gpu_factorisation(call) || lz_is_gpu_transform(call);
 }
 
@@ -153,8 +165,12 @@ static bool add_routine(const loader *l, const lz_step *step)
     }
     default:
         assert(step->kind == LZ_STEP_CALL);
-        (lz_is_gpu_transform(step->call) ? lz_add_transform : lz_add_factorisation)(c, step->call,
-                                                                                    o);
+        if (step->call->target == &lz_sendrecv_target)
+            lz_add_sendrecv(c, step->call, o);
+        else if (lz_is_gpu_transform(step->call))
+            lz_add_transform(c, step->call, o);
+        else
+            lz_add_factorisation(c, step->call, o);
     }
     return false;
 }

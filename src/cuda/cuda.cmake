@@ -13,6 +13,12 @@ foreach(header cuda nvrtc cublasLt cusolverDn cufft cudnn)
     list(APPEND missing ${header}.h)
   endif()
 endforeach()
+# Only collectives need NCCL.
+find_path(LAZULI_nccl_DIR nccl.h HINTS ENV CUDA_PATH ENV NCCL_PATH PATHS /usr/local/cuda /opt/cuda
+          PATH_SUFFIXES include)
+if(LAZULI_nccl_DIR)
+  list(APPEND LAZULI_CUDA_INCLUDES ${LAZULI_nccl_DIR})
+endif()
 list(REMOVE_DUPLICATES LAZULI_CUDA_INCLUDES)
 if(LAZULI_cuda_DIR)
   file(STRINGS ${LAZULI_cuda_DIR}/cuda.h version REGEX "^#define CUDA_VERSION ")
@@ -31,6 +37,8 @@ if(LAZULI_CUDA AND NOT missing)
   list(TRANSFORM LAZULI_CUDA_INCLUDES PREPEND -isystem OUTPUT_VARIABLE flags)
   set_source_files_properties(${own} PROPERTIES COMPILE_OPTIONS "${flags}" COMPILE_DEFINITIONS
     "LZ_CUDA_MAJOR=${LAZULI_CUDA_MAJOR};LZ_CUDA_DEVICE_FOLDER=\"${CMAKE_CURRENT_LIST_DIR}/device\"")
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/collectives.c APPEND PROPERTY COMPILE_DEFINITIONS
+               $<$<BOOL:${LAZULI_nccl_DIR}>:LZ_HAS_NCCL>)
   set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/driver/kernels.c
                               PROPERTIES OBJECT_DEPENDS "${embedded}")
 else()

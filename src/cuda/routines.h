@@ -48,4 +48,7 @@ void lz_add_factorisation(lz_commands *c, const lz_target_call *call, const lz_o
 bool lz_is_gpu_transform(const lz_target_call *call);
 void lz_add_transform(lz_commands *c, const lz_target_call *call, const lz_operand *buffers);
 
+/* collectives.c. The call is a round of routines/sendrecv.h. */
+void lz_add_sendrecv(lz_commands *c, const lz_target_call *call, const lz_operand *buffers);
+
 #endif

@@ -196,8 +196,7 @@ static void describe_sendrecv(const lz_planner *p, const lz_node *node, lz_step 
     lz_grid grid;
     lz_throw_if(lz_world_join(&grid));
     int64_t row_bytes = lz_type_bytes(node->out->type) / sources.n;
-    size_t size = strlen(agenda) + 1;
-    lz_sendrecv round = {{LZ_COPY(lasting, agenda, size), lz_hash_bytes(0, agenda, size)},
+    lz_sendrecv round = {lz_agenda_of(LZ_COPY(lasting, agenda, strlen(agenda) + 1)),
                          {targets.n, LZ_COPY(lasting, targets.at, targets.n)},
                          {sources.n, LZ_COPY(lasting, sources.at, sources.n)},
                          grid.rank,

@@ -42,7 +42,7 @@ static void fill_local_rows(const rows *r)
         if (round->sources.at[i] < 0)
             memset(row, 0, round->row_bytes);
         else if (round->sources.at[i] == round->own_rank)
-            memcpy(row, lz_kept_row(round, r->operand), round->row_bytes);
+            memcpy(row, r->operand + lz_kept_offset(round), round->row_bytes);
     }
 }
 

@@ -18,10 +18,10 @@ typedef struct lz_sendrecv {
 
 extern const lz_target lz_sendrecv_target;
 
-/* The row of the operand that stays on this rank. */
-static inline const char *lz_kept_row(const lz_sendrecv *round, const char *operand)
+/* Where the operand has the row that stays on this rank. */
+static inline int64_t lz_kept_offset(const lz_sendrecv *round)
 {
-    return operand + lz_ints_find(round->targets, round->own_rank) * round->operand_stride;
+    return lz_ints_find(round->targets, round->own_rank) * round->operand_stride;
 }
 
 static inline bool lz_is_remote(const lz_sendrecv *round, int64_t rank)

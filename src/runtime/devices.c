@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "runtime/buffers.h"
+#include "runtime/launch.h"
 
 lz_status lz_check_device(lz_device device)
 {
@@ -23,6 +24,16 @@ static bool is_index(const char *text)
     return digits > 0 && digits < 10 && !text[digits];
 }
 
+/* Each rank on a host takes another. One that has been given a GPU of its own sees it as the first.
+ */
+static lz_device own_gpu(void)
+{
+    lz_device gpu = {LZ_DEVICE_CUDA, lz_local_rank()};
+    if (gpu.index && lz_check_device(gpu) != LZ_OK)
+        gpu.index = 0;
+    return gpu;
+}
+
 lz_status lz_device_find(const char *name, lz_device *device)
 {
     if (!name || !device)
@@ -30,7 +41,7 @@ lz_status lz_device_find(const char *name, lz_device *device)
     if (strcmp(name, "cpu") == 0)
         *device = (lz_device){LZ_DEVICE_CPU, 0};
     else if (strcmp(name, "cuda") == 0)
-        *device = (lz_device){LZ_DEVICE_CUDA, 0};
+        *device = own_gpu();
     else if (strncmp(name, "cuda:", 5) == 0 && is_index(name + 5))
         *device = (lz_device){LZ_DEVICE_CUDA, (int32_t)strtol(name + 5, NULL, 10)};
     else

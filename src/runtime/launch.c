@@ -55,3 +55,11 @@ lz_status lz_read_launch(lz_launch *launch)
     LZ_PASS(read_number("LAZULI_COLLECTIVE_TIMEOUT", 0, &launch->patience));
     return launch->size == 1 ? LZ_OK : load_transport(&launch->transport);
 }
+
+int lz_local_rank(void)
+{
+    int rank = 0;
+    read_number("MPI_LOCALRANKID", 0, &rank);
+    read_number("OMPI_COMM_WORLD_LOCAL_RANK", 0, &rank);
+    return rank;
+}

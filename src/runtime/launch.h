@@ -15,4 +15,7 @@ typedef struct lz_launch {
 /* Loads the MPI module, if it is needed. */
 lz_status lz_read_launch(lz_launch *launch);
 
+/* Its place among the ranks on this host, or 0. */
+int lz_local_rank(void);
+
 #endif

@@ -10,6 +10,7 @@
 
 #include "base/counters.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/integers.h"
 #include "base/memory.h"
 #include "runtime/launch.h"
@@ -99,6 +100,11 @@ lz_status lz_world_wait(void)
 
 /* Agreeing */
 
+lz_agenda lz_agenda_of(const char *text)
+{
+    return (lz_agenda){text, lz_hash_bytes(0, text, strlen(text)) | 1}; /* so never ENDING */
+}
+
 /* Gathers the ranks' texts a piece at a time, up to where that rank's differs from the first's. */
 static lz_status compare_texts(const char *own, int rank, bool *is_cut)
 {
@@ -154,7 +160,6 @@ static lz_status agree(lz_agenda agenda, int patience)
 
 lz_status lz_world_meet(lz_agenda agenda, lz_status (*work)(void *context), void *context)
 {
-    agenda.hash += agenda.hash == ENDING;
     pthread_mutex_lock(&world.lock);
     if (world.failure) {
         lz_fail(world.failure, "%s", world.message);

@@ -18,11 +18,13 @@ typedef struct lz_grid {
 /* The first call starts MPI, if there are other ranks, and waits for them to do so. */
 lz_status lz_world_join(lz_grid *grid);
 
-/* What the ranks must agree on. The hash is that of the text, which completes "rank 1 is at". */
+/* What the ranks must agree on. It borrows the text, which completes "rank 1 is at". */
 typedef struct lz_agenda {
     const char *text;
     uint64_t hash;
 } lz_agenda;
+
+lz_agenda lz_agenda_of(const char *text);
 
 /* Waits for every rank, and calls `work` if all have the same agenda. The world has been joined,
    and has several ranks. Threads take turns. */

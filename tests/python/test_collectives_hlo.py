@@ -1,7 +1,9 @@
 """StableHLO's collectives on several ranks: the specification's examples, and its definitions in NumPy."""
 
 import functools
+import os
 import re
+import shutil
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,13 +59,14 @@ def program(cases):
 def run_ranks(build, tmp_path):
     """run_ranks(text or one for each rank, inputs of each rank) gives the results of each, or the errors."""
 
-    def run(texts, inputs, fails=False, env=None):
+    def run(texts, inputs, fails=False, env=None, devices=None):
         commands = []
         for rank, arrays in enumerate(inputs):
             folder = tmp_path / str(rank)
             folder.mkdir()
             (folder / "p.mlir").write_text(texts if isinstance(texts, str) else texts[rank])
             commands.append([build / "lazuli", "run", folder / "p.mlir", "--output-dir", folder / "out"])
+            commands[-1] += ["--device", devices[rank]] if devices else []
             for i, array in enumerate(arrays):
                 np.save(folder / f"{i}.npy", array)
                 commands[-1] += ["--input", folder / f"{i}.npy"]
@@ -76,9 +79,9 @@ def run_ranks(build, tmp_path):
     return run
 
 
-def check_cases(run_ranks, cases, size, env=None):
+def check_cases(run_ranks, cases, size, **options):
     inputs = [[x for case in cases for x in case.operands[rank]] for rank in range(size)]
-    for rank, results in enumerate(run_ranks(program(cases), inputs, env=env)):
+    for rank, results in enumerate(run_ranks(program(cases), inputs, **options)):
         wanted = [(case, y) for case in cases for y in case.results[rank]]
         for got, (case, want) in zip(results, wanted, strict=True):
             np.testing.assert_array_equal(got, want, f"rank {rank}: {case.op} {case.attributes}", strict=True)
@@ -248,7 +251,7 @@ def test_each_way_to_split_a_grid_of_two_by_two(run_ranks, rng):
         Case("replica_id", [[]] * 4, [[np.uint32(rank // 2)] for rank in range(4)]),
         Case("partition_id", [[]] * 4, [[np.uint32(rank % 2)] for rank in range(4)]),
     ]
-    check_cases(run_ranks, cases, 4, {"LAZULI_PARTITIONS": "2"})
+    check_cases(run_ranks, cases, 4, env={"LAZULI_PARTITIONS": "2"})
 
 
 LAST_NONZERO = """%z = stablehlo.constant dense<0> : T
@@ -425,3 +428,41 @@ def test_a_program_for_another_grid_is_refused(run_ranks, text, words):
 def test_wrong_settings_are_named(lazuli, env, words):
     text = one_op("stablehlo.replica_id", [], [np.uint32(0)])
     assert words in lazuli("run", "-", input=text, env=env, status=1).stderr
+
+
+# GPUs, on the stand-ins of tests/cuda
+
+
+@pytest.fixture
+def gpus(build, tmp_path, tmp_path_factory):
+    libraries = build / "tests/cuda/emulated"
+    if not (libraries / "libnccl.so.2").exists() or not shutil.which("g++"):
+        pytest.skip("needs a build with CUDA's and NCCL's headers, and g++")
+    return {
+        "LD_LIBRARY_PATH": f"{libraries}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+        "LAZULI_CACHE_DIR": str(tmp_path_factory.getbasetemp() / "collective-kernels"),
+        "STAND_IN_MAILBOX": str(tmp_path),
+    }
+
+
+@pytest.mark.parametrize(("nccl", "joined"), [("1", ["gpu0", "gpu1"]), ("0", [])], ids=["nccl", "host"])
+def test_the_examples_on_two_gpus(run_ranks, gpus, tmp_path, nccl, joined):
+    cases = examples_of_two(2) + examples_of_more(2)
+    check_cases(run_ranks, cases, 2, env={**gpus, "LAZULI_NCCL": nccl}, devices=["cuda", "cuda"])
+    assert sorted(file.name for file in tmp_path.glob("gpu*")) == joined
+
+
+@pytest.mark.parametrize(
+    ("devices", "words"),
+    [
+        (
+            ["cpu", "cuda"],
+            "of f32[4], but rank 1 is at collective_broadcast over replicas [0, 1] of f32[4] through NCCL",
+        ),
+        (["cuda:0", "cuda:0"], "ncclCommInitRank failed: invalid usage"),
+    ],
+    ids=["mixed", "shared"],
+)
+def test_ranks_that_nccl_cannot_join_say_so(run_ranks, gpus, devices, words):
+    text = one_op("stablehlo.collective_broadcast", [X], [X], PAIR)
+    assert words in run_ranks(text, [[X], [X]], fails=True, env=gpus, devices=devices)
