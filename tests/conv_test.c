@@ -82,7 +82,7 @@ static void run_conv(const void *context, int threads, void *result, lz_epilogue
 }
 
 typedef struct reference {
-    long double sum, magnitude;
+    double sum, magnitude;
 } reference;
 
 /* The specification's sum for the output at that offset, over the axes from d on. */
@@ -92,10 +92,10 @@ static void add_window(const problem *p, int64_t output, int d, int64_t input, i
     const lz_conv *c = &p->conv;
     if (d == c->n_spatial) {
         for (int64_t i = 0; i < c->in_features; i++) {
-            long double term = operand_at(&p->input, input + i * c->input_feature_stride) *
-                               operand_at(&p->kernel, kernel + i * c->kernel_in_stride);
+            double term = operand_at(&p->input, input + i * c->input_feature_stride) *
+                          operand_at(&p->kernel, kernel + i * c->kernel_in_stride);
             r->sum += term;
-            r->magnitude += fabsl(term);
+            r->magnitude += fabs(term);
         }
         return;
     }
@@ -115,7 +115,7 @@ static bool output_is_right(const problem *p)
 {
     const lz_conv *c = &p->conv;
     double epsilon = c->dtype == LZ_F32 ? FLT_EPSILON : DBL_EPSILON;
-    long double error_squares = 0, squares = 0;
+    double error_squares = 0, squares = 0;
     bool each_is_close = true;
     for (int64_t i = 0; i < p->output.count; i++) {
         int64_t batch = i / c->output_batch_stride % c->batch;
@@ -125,13 +125,13 @@ static bool output_is_right(const problem *p)
                    batch * c->input_batch_stride +
                        feature / c->out_features * c->input_group_stride,
                    feature * c->kernel_out_stride, &r);
-        long double error = fabsl(operand_at(&p->output, i) - r.sum);
+        double error = fabs(operand_at(&p->output, i) - r.sum);
         each_is_close &= error <= 80 * epsilon * r.magnitude;
         error_squares += error * error;
         squares += r.sum * r.sum;
     }
     bool transformed = lz_winograd_pays(c) || lz_winograd_gradient_pays(c);
-    return transformed ? sqrtl(error_squares / squares) < 40 * epsilon : each_is_close;
+    return transformed ? sqrt(error_squares / squares) < 40 * epsilon : each_is_close;
 }
 
 static void check_conv(uint64_t seed, lz_conv conv, layout layout)

@@ -33,15 +33,15 @@ static bool element_is_right(const problem *p, const operand *c, int64_t index)
         a += batch % g->batch[i].size * g->batch[i].a_stride;
         b += batch % g->batch[i].size * g->batch[i].b_stride;
     }
-    long double sum = 0, magnitude = 0;
+    double sum = 0, magnitude = 0;
     for (int64_t k = 0; k < g->k; k++) {
-        long double term =
+        double term =
             operand_at(&p->a, a + k * g->a_k_stride) * operand_at(&p->b, b + k * g->b_k_stride);
         sum += term;
-        magnitude += fabsl(term);
+        magnitude += fabs(term);
     }
     double epsilon = g->dtype == LZ_F32 ? FLT_EPSILON : DBL_EPSILON;
-    return fabsl(operand_at(c, index) - sum) <= 80 * epsilon * magnitude;
+    return fabs(operand_at(c, index) - sum) <= 80 * epsilon * magnitude;
 }
 
 /* sizes is {outer batch, inner batch, m, n, k}. Frees the operands. */
@@ -126,7 +126,11 @@ TEST(long_sums_do_not_stall)
 TEST(infinity_and_nan_reach_only_their_own_results)
 {
     float a[2][2] = {{INFINITY, 1}, {2, 3}}, b[2][3] = {{1, 0, -1}, {1, 1, NAN}}, c[2][3];
-    lz_gemm gemm = {LZ_F32, 1, 2, 3, 2, 2, 1, 3, 1, 0, {{0}}};
+    lz_gemm gemm = {LZ_F32,          1,
+                    .m = 2,          .n = 3,
+                    .k = 2,          .a_m_stride = 2,
+                    .a_k_stride = 1, .b_k_stride = 3,
+                    .b_n_stride = 1};
     void *workspace = dirty_workspace(lz_gemm_workspace(&gemm));
     lz_gemm_run(&gemm, a, b, c, workspace, (lz_epilogue){0});
     assert_true(c[0][0] == INFINITY && isnan(c[0][1]) && isnan(c[0][2]));

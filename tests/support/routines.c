@@ -61,7 +61,7 @@ operand strided_operand(uint64_t *seed, lz_dtype dtype, int rank, const int64_t 
     return x;
 }
 
-long double operand_at(const operand *x, int64_t offset)
+double operand_at(const operand *x, int64_t offset)
 {
     return x->dtype == LZ_F32 ? ((float *)x->origin)[offset] : ((double *)x->origin)[offset];
 }

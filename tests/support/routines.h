@@ -20,7 +20,7 @@ operand dense_operand(uint64_t *seed, lz_dtype dtype, int rank, const int64_t *s
 /* Its axes are in any order, and may have gaps, run backwards or be broadcast. */
 operand strided_operand(uint64_t *seed, lz_dtype dtype, int rank, const int64_t *sizes);
 void random_order(uint64_t *seed, int rank, int *order);
-long double operand_at(const operand *x, int64_t offset);
+double operand_at(const operand *x, int64_t offset);
 
 /* Full of NaNs. The caller frees it. */
 void *dirty_workspace(int64_t bytes);
