@@ -123,6 +123,9 @@ TEST(workers_wake_with_signals_blocked_and_the_standard_float_mode)
 
 TEST(a_child_of_fork_starts_its_own_workers)
 {
+#if defined(LAZULI_EMULATED)
+    skip(); /* qemu 7.2 fails an assertion of its own when such a child starts a thread */
+#endif
 #if defined(__SANITIZE_THREAD__)
     skip(); /* ThreadSanitizer allows no threads after a fork */
 #endif
@@ -143,6 +146,30 @@ TEST(the_float_mode_is_set_and_restored)
     lz_float_mode_leave(saved);
     assert_false(float_mode_is_standard());
     fesetround(FE_TONEAREST);
+}
+
+/* As a host built with -ffast-math does. */
+static void flush_subnormals(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(1L << 24));
+#else
+    skip();
+#endif
+}
+
+TEST(subnormals_are_kept_for_a_caller_that_flushes_them_and_its_flags_stay_clear)
+{
+    flush_subnormals();
+    feclearexcept(FE_ALL_EXCEPT);
+    uint64_t saved = lz_float_mode_enter();
+    assert_true(float_mode_is_standard());
+    lz_float_mode_leave(saved);
+    assert_false(fetestexcept(FE_INEXACT));
+    assert_false(float_mode_is_standard());
+    fesetenv(FE_DFL_ENV);
 }
 
 static int default_threads_given(const char *variable)
@@ -229,6 +256,8 @@ int main(void)
         cmocka_unit_test(workers_wake_with_signals_blocked_and_the_standard_float_mode),
         cmocka_unit_test(a_child_of_fork_starts_its_own_workers),
         cmocka_unit_test(the_float_mode_is_set_and_restored),
+        cmocka_unit_test(
+            subnormals_are_kept_for_a_caller_that_flushes_them_and_its_flags_stay_clear),
         cmocka_unit_test(the_thread_count_follows_the_call_then_the_variable_then_the_affinity),
         cmocka_unit_test(the_tightest_quota_among_a_cgroups_ancestors_counts),
     };

@@ -182,7 +182,7 @@ static void run_box(const launch *l, const lz_box *box, int worker)
         lz_portable_run(portable, &portable->parts[l->part], &part->schedule, l->parameters, box,
                         frame);
     else
-        ((lz_native_part *)(l->code->pages + part->entry))(l->parameters, box, frame);
+        lz_jit_function(l->code->pages, part->entry)(l->parameters, box, frame);
 }
 
 /* The same launch, with parameters that the worker may change. */

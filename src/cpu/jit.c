@@ -9,13 +9,14 @@
 #include "runtime/processor.h"
 
 static atomic_bool forbidden;
+static atomic_ullong mappings;
 
 const lz_isa *lz_jit_isa(void)
 {
     const char *setting = getenv("LAZULI_JIT");
     if (forbidden || (setting && strcmp(setting, "0") == 0))
         return NULL;
-    return lz_has_avx2() ? &lz_x86_64 : NULL;
+    return lz_has_avx2() ? &lz_x86_64 : lz_has_neon() ? &lz_aarch64 : NULL;
 }
 
 void *lz_jit_map(const void *bytes, size_t count)
@@ -25,14 +26,30 @@ void *lz_jit_map(const void *bytes, size_t count)
     if (pages != MAP_FAILED) {
         memcpy(pages, bytes, count);
         __builtin___clear_cache(pages, (char *)pages + count);
-        if (mprotect(pages, count, PROT_READ | PROT_EXEC) == 0)
+        if (mprotect(pages, count, PROT_READ | PROT_EXEC) == 0) {
+            mappings++;
             return pages;
+        }
         forbidden = errno != ENOMEM;
         munmap(pages, count);
     }
     if (!forbidden)
         lz_throw(LZ_ERR_MEMORY, "out of memory: cannot map %zu bytes of code", count);
     return NULL;
+}
+
+/* Clearing the caches reaches every core, but not what one has already fetched from an address that
+   held other code. On AArch64 only that core's own barrier discards it. */
+lz_native_part *lz_jit_function(const char *pages, size_t entry)
+{
+#if defined(__aarch64__)
+    static _Thread_local unsigned long long seen;
+    if (seen != mappings) {
+        seen = mappings;
+        __asm__ volatile("isb" : : : "memory");
+    }
+#endif
+    return (lz_native_part *)(pages + entry);
 }
 
 void lz_jit_unmap(void *pages, size_t count)

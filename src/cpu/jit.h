@@ -15,4 +15,7 @@ bool lz_jit_available(void);
 void *lz_jit_map(const void *bytes, size_t count);
 void lz_jit_unmap(void *pages, size_t count);
 
+/* The function at that offset, for this thread to call. */
+lz_native_part *lz_jit_function(const char *pages, size_t entry);
+
 #endif

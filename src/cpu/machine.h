@@ -31,14 +31,15 @@ typedef enum lz_mop {
     LZ_M_SCALE_ADD,   /* in[0] + in[1] * number; in[0] may be absent */
     LZ_M_TO_SCALAR,   /* `lane` of in[0] */
     LZ_M_FROM_SCALAR, /* in[0] in every lane */
-    LZ_M_LOAD,    /* `lane` neighbouring lanes; if that is not all of them, in[2] is their mask */
-    LZ_M_INSERT,  /* in[2] with `lane` loaded; without in[2], one element in every lane */
-    LZ_M_PACK,    /* in[2], if any, with narrow element number `lane` loaded */
-    LZ_M_UNPACK,  /* the narrow elements of in[0], one to a lane */
-    LZ_M_STORE,   /* the first `lane` lanes of in[2] */
-    LZ_M_EXTRACT, /* stores `lane` of in[2] */
+    LZ_M_LOAD,        /* `lane` neighbouring lanes; in[2] is their mask, if they need one */
+    LZ_M_INSERT,      /* in[2] with `lane` loaded; without in[2], one element in every lane */
+    LZ_M_PACK,        /* in[2], if any, with narrow element number `lane` loaded */
+    LZ_M_UNPACK,      /* the narrow elements of in[0], one to a lane */
+    LZ_M_STORE,       /* the first `lane` lanes of in[2] */
+    LZ_M_EXTRACT,     /* stores `lane` of in[2] */
     /* A lane op. One that widens takes half number `lane` of in[0]; one that narrows joins in[0]
-       and in[1]. A bool is as wide as what it compared, or selects. */
+       and in[1]. A bool is as wide as what it compared, or selects. Where lz_isa.takes_number
+       allows, `number` stands for in[1]. */
     LZ_M_LANES,
     LZ_M_SWAP,   /* exchanges neighbouring groups of `number` bytes */
     LZ_M_CALL,   /* lz_native_call on the call area, for `lane` lanes; it keeps all registers */
@@ -64,7 +65,7 @@ typedef struct lz_virtual {
 } lz_virtual;
 
 typedef struct lz_vector_bits {
-    unsigned char bytes[32];
+    unsigned char bytes[32]; /* as many as the widest instruction set has */
 } lz_vector_bits;
 
 typedef struct lz_machine_code {
@@ -85,6 +86,8 @@ typedef struct lz_assembler {
 
 /* Makes room for that many more bytes. */
 void lz_assembler_reserve(lz_assembler *a, size_t bytes);
+/* Shows the constant at that offset in the listing. */
+void lz_list_constant(lz_assembler *a, size_t at);
 
 typedef struct lz_place {
     enum { LZ_NOWHERE, LZ_IN_REGISTER, LZ_IN_FRAME, LZ_IN_CODE } kind;
@@ -97,21 +100,28 @@ typedef struct lz_isa {
     int vector_bytes;
     uint32_t registers[2]; /* those free to assign, as masks: scalar, then vector */
     int buffers_register, box_register, frame_register;
+    bool has_indexed_addresses; /* otherwise no op on memory has an in[1] */
+    bool has_masked_loads;      /* otherwise no LOAD has an in[2] */
 
     bool (*has)(lz_opcode code);
+    /* Whether that second operand can be part of the instruction. May be NULL. */
+    bool (*takes_number)(lz_opcode code, int64_t number);
     /* A mask of the operands of which one may be in memory. Either side of a MOVE may be. */
     unsigned (*memory_operands)(const lz_minstr *instr);
+    /* A mask of the operands whose register the result may take. If NULL, it may take any. */
+    unsigned (*reusable_operands)(const lz_minstr *instr);
 
     void (*trampoline)(lz_assembler *a);
     void (*enter)(lz_assembler *a);
     void (*leave)(lz_assembler *a);
-    /* out may be the register of an operand. LOOP, LEAVE and REPEAT end with a jump, whose target
-       `link` sets, given the offset after it. */
+    /* For a REPEAT, out is the head of its loop. LOOP and LEAVE end with a jump ahead, which `land`
+       points at the next instruction, given the offset after the jump. */
     void (*encode)(lz_assembler *a, const lz_minstr *instr, lz_place out, const lz_place *in);
-    void (*link)(lz_assembler *a, size_t after_jump, size_t target);
+    void (*land)(lz_assembler *a, size_t after_jump);
 } lz_isa;
 
-extern const lz_isa lz_x86_64;
+/* Both are compiled for every processor, so that either can be tested on the other. */
+extern const lz_isa lz_x86_64, lz_aarch64;
 
 lz_machine_code lz_vectorize(lz_arena *arena, const lz_isa *isa, const lz_part *part,
                              const lz_schedule *schedule);

@@ -4,6 +4,7 @@
    head and the end of a loop every live value is in the frame, so that the two agree, except that
    an innermost loop keeps its variables and its addresses in registers throughout. */
 #include <assert.h>
+#include <inttypes.h>
 #include <limits.h>
 
 #include "base/integers.h"
@@ -54,6 +55,13 @@ void lz_assembler_reserve(lz_assembler *a, size_t bytes)
     a->capacity = 2 * (a->n + bytes) + 2048;
     unsigned char *larger = lz_arena_take(a->arena, a->capacity, 1);
     a->bytes = a->n ? memcpy(larger, a->bytes, a->n) : larger;
+}
+
+void lz_list_constant(lz_assembler *a, size_t at)
+{
+    uint32_t words[2];
+    memcpy(words, a->bytes + at, sizeof words);
+    lz_text_format(a->listing, "{0x%" PRIx32 ", 0x%" PRIx32 ", ...}", words[0], words[1]);
 }
 
 /* Liveness */
@@ -111,9 +119,8 @@ static lz_place in_memory(allocator *r, int32_t v)
 {
     lz_virtual virtual = r->virtuals[v];
     if (virtual.constant)
-        return (lz_place){
-            LZ_IN_CODE, true,
-            (int32_t)(r->constants + (virtual.constant - 1) * sizeof(lz_vector_bits))};
+        return (lz_place){LZ_IN_CODE, true,
+                          (int32_t)r->constants + (virtual.constant - 1) * r->isa->vector_bytes};
     variable *x = &r->variables[v];
     bank *b = bank_of(r, v);
     if (!x->slot && b->free_slots.n) {
@@ -222,8 +229,9 @@ static lz_place place_result(allocator *r, int at)
 {
     const lz_minstr *instr = &r->instrs[at];
     variable *x = &r->variables[instr->out];
+    unsigned reusable = r->isa->reusable_operands ? r->isa->reusable_operands(instr) : 7;
     for (int k = 2; k >= 0 && x->reg == NO_REGISTER; k--) {
-        int32_t v = instr->in[k];
+        int32_t v = reusable >> k & 1 ? instr->in[k] : 0;
         int reg = r->variables[v].reg;
         if (v > LZ_R_FRAME && reg != NO_REGISTER && r->variables[v].last == at &&
             bank_of(r, v) == bank_of(r, instr->out) && !(bank_of(r, v)->pinned >> reg & 1)) {
@@ -290,11 +298,11 @@ static void pin_for_innermost(allocator *r, int loop)
 }
 
 /* Both paths from a jump must find the same state, so its operands are not left cached. */
-static size_t emit_jump(allocator *r, int at)
+static size_t emit_jump(allocator *r, int at, size_t back_to)
 {
     lz_place in[3];
     place_operands(r, at, in);
-    r->isa->encode(r->out, &r->instrs[at], (lz_place){0}, in);
+    r->isa->encode(r->out, &r->instrs[at], (lz_place){LZ_IN_CODE, false, (int32_t)back_to}, in);
     if (r->instrs[at].op != LZ_M_LEAVE)
         flush(r, at);
     return r->out->n;
@@ -304,7 +312,7 @@ static void begin_loop(allocator *r, int at)
 {
     pin_for_innermost(r, at);
     flush(r, at);
-    open_loop loop = {.skip = r->instrs[at].in[0] ? emit_jump(r, at) : 0};
+    open_loop loop = {.skip = r->instrs[at].in[0] ? emit_jump(r, at, 0) : 0};
     loop.head = r->out->n;
     if (r->out->listing)
         lz_text_format(r->out->listing, "L%06zx:\n", loop.head);
@@ -315,11 +323,11 @@ static void end_loop(allocator *r, int at)
 {
     open_loop loop = r->loops.at[--r->loops.n];
     flush(r, at);
-    r->isa->link(r->out, emit_jump(r, at), loop.head);
+    emit_jump(r, at, loop.head);
     if (loop.skip)
-        r->isa->link(r->out, loop.skip, r->out->n);
+        r->isa->land(r->out, loop.skip);
     if (loop.leave)
-        r->isa->link(r->out, loop.leave, r->out->n);
+        r->isa->land(r->out, loop.leave);
     for (bank *b = r->banks; b < r->banks + 2; b++) {
         for (; b->pinned; b->pinned &= b->pinned - 1) {
             int32_t v = b->holder[__builtin_ctz(b->pinned)];
@@ -336,7 +344,7 @@ static void assemble_instr(allocator *r, int at)
     switch (instr->op) {
     case LZ_M_LOOP: begin_loop(r, at); break;
     case LZ_M_REPEAT: end_loop(r, at); break;
-    case LZ_M_LEAVE: r->loops.at[r->loops.n - 1].leave = emit_jump(r, at); break;
+    case LZ_M_LEAVE: r->loops.at[r->loops.n - 1].leave = emit_jump(r, at, 0); break;
     default:
         place_operands(r, at, in);
         r->isa->encode(r->out, instr, instr->out ? place_result(r, at) : (lz_place){0}, in);
@@ -346,13 +354,14 @@ static void assemble_instr(allocator *r, int at)
 
 static void append_constants(allocator *r, const lz_machine_code *code)
 {
-    size_t bytes = code->constants.n * sizeof(lz_vector_bits);
-    r->constants = lz_round_up((int64_t)r->out->n, sizeof(lz_vector_bits));
-    lz_assembler_reserve(r->out, sizeof(lz_vector_bits) + bytes);
-    memset(r->out->bytes + r->out->n, 0, r->constants - r->out->n);
-    if (bytes)
-        memcpy(r->out->bytes + r->constants, code->constants.at, bytes);
-    r->out->n = r->constants + bytes;
+    lz_assembler *a = r->out;
+    size_t size = r->isa->vector_bytes;
+    r->constants = lz_round_up((int64_t)a->n, (int64_t)size);
+    lz_assembler_reserve(a, (1 + code->constants.n) * size);
+    memset(a->bytes + a->n, 0, r->constants - a->n);
+    a->n = r->constants;
+    for (int i = 0; i < code->constants.n; i++, a->n += size)
+        memcpy(a->bytes + a->n, code->constants.at[i].bytes, size);
 }
 
 size_t lz_assemble(lz_assembler *a, lz_arena *arena, const lz_isa *isa, const lz_machine_code *code,

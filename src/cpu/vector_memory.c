@@ -68,7 +68,8 @@ static lz_minstr addressed(vectorizer *v, const lz_instr *access, int loop)
     lz_minstr m = {.code = access->code,
                    .in = {lz_address_before(v, access, v->part->n_instrs, &last)}};
     int32_t index = v->values[last.atom].scalar;
-    if (last.atom && last.atom < loop) { /* the sum was made before the loop */
+    bool hoisted = last.atom < loop; /* the sum was made before the loop */
+    if (last.atom && (hoisted || !v->isa->has_indexed_addresses)) {
         m.in[0] = shared_scalar(v, LZ_M_SCALE_ADD, m.in[0], index, last.scale);
     } else if (last.scale == 1 || last.scale == 2 || last.scale == 4 || last.scale == 8) {
         m.in[1] = index;
@@ -108,7 +109,7 @@ value lz_access_memory(vectorizer *v, int at, int loop)
         bool together = across.stride == 1 && !across.scattered && !narrow_part;
         bool packs = x.varies && !together && !stores && lz_dtypes[access->code.detail].bytes < 4;
         int32_t data = stores ? piece(&v->values[access->in[0]], i) : 0;
-        if (together && !stores && count < per_piece)
+        if (together && !stores && count < per_piece && v->isa->has_masked_loads)
             data = lz_vector_constant(v, x.wide, count, -1, 0);
         for (int lane = 0; lane < (together ? 1 : count); lane++) {
             lz_minstr m = addressed_for_lane(v, access, first, across.stride, i * per_piece + lane);

@@ -61,6 +61,17 @@ static value call_for(vectorizer *v, lz_opcode code, const value *const *in, boo
     return y;
 }
 
+/* Whether x is a constant that the instruction can hold as its number. */
+static bool is_number(const vectorizer *v, lz_opcode code, const value *x, int64_t *number)
+{
+    if (!v->isa->takes_number || !x || x->varies || !v->code.registers.at[x->pieces[0]].constant)
+        return false;
+    const lz_vector_bits *bits =
+        &v->code.constants.at[v->code.registers.at[x->pieces[0]].constant - 1];
+    memcpy(number, bits->bytes, lz_lane_bytes(code.from));
+    return v->isa->takes_number(code, *number);
+}
+
 value lz_apply_lanes(vectorizer *v, lz_opcode code, const value *a, const value *b, const value *c)
 {
     const value *in[3] = {a, b, c};
@@ -81,6 +92,9 @@ value lz_apply_lanes(vectorizer *v, lz_opcode code, const value *a, const value 
     if (code.lane != LZ_LANE_BOOL && is_wide(code.lane) != wide)
         return resize(v, code, a);
 
+    int64_t number = 0;
+    if (!c && is_number(v, code, b, &number))
+        in[1] = NULL;
     value fitted[3], y = blank(v, varies, wide);
     for (int k = 0; k < 3 && in[k]; k++)
         if (in[k]->wide != wide) {
@@ -90,7 +104,8 @@ value lz_apply_lanes(vectorizer *v, lz_opcode code, const value *a, const value 
     for (int i = 0; i < y.n; i++)
         y.pieces[i] =
             emit_vector(v, (lz_minstr){LZ_M_LANES, .code = code,
-                                       .in = {piece(in[0], i), piece(in[1], i), piece(in[2], i)}});
+                                       .in = {piece(in[0], i), piece(in[1], i), piece(in[2], i)},
+                                       .number = number});
     return y;
 }
 

@@ -403,13 +403,21 @@ static void scale_add(lz_assembler *a, int out, lz_place base, int x, int64_t sc
         emit2(a, X86_MOV_IN, out, product);
 }
 
-static void compare_and_jump(lz_assembler *a, const lz_minstr *m, const lz_place *in)
+static void land(lz_assembler *a, size_t after_jump)
+{
+    x86_link(a, after_jump, a->n);
+}
+
+static void compare_and_jump(lz_assembler *a, const lz_minstr *m, size_t head, const lz_place *in)
 {
     if (in[1].kind != LZ_NOWHERE)
         x86_emit(a, X86_CMP, in[0].at, 0, rm_of(in[1]), 0);
     else if (in[0].kind != LZ_NOWHERE)
         x86_emit(a, X86_CMP_IMM, 0, 0, rm_of(in[0]), (int32_t)m->number);
-    x86_emit_jump(a, m->op == LZ_M_LOOP ? X86_JGE : in[0].kind == LZ_NOWHERE ? X86_JMP : X86_JL);
+    if (m->op == LZ_M_LOOP)
+        x86_emit_jump(a, X86_JGE);
+    else
+        x86_link(a, x86_emit_jump(a, in[0].kind == LZ_NOWHERE ? X86_JMP : X86_JL), head);
 }
 
 static void encode(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_place *in)
@@ -446,7 +454,7 @@ static void encode(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_p
         x86_emit_jump(a, X86_JZ);
         break;
     case LZ_M_LOOP:
-    case LZ_M_REPEAT: compare_and_jump(a, m, in); break;
+    case LZ_M_REPEAT: compare_and_jump(a, m, out.at, in); break;
     }
 }
 
@@ -495,17 +503,19 @@ static void trampoline(lz_assembler *a)
 }
 
 const lz_isa lz_x86_64 = {
-    .name = "x86-64 with AVX2",
+    .name = "native x86-64",
     .vector_bytes = 32,
     .registers = {0xffff & ~(1 << SCALAR_TEMP | 1 << FRAME | 1 << RSP), (1 << T0) - 1},
     .buffers_register = RDI,
     .box_register = RSI,
     .frame_register = FRAME,
+    .has_indexed_addresses = true,
+    .has_masked_loads = true,
     .has = has,
     .memory_operands = memory_operands,
     .trampoline = trampoline,
     .enter = enter,
     .leave = leave,
     .encode = encode,
-    .link = x86_link,
+    .land = land,
 };

@@ -38,9 +38,7 @@ static void list_rm(lz_assembler *a, char kind, x86_rm rm)
     if (rm.kind == X86_REGISTER) {
         list_register(a->listing, kind, rm.base);
     } else if (rm.kind == X86_IN_CODE) {
-        uint32_t words[2];
-        memcpy(words, a->bytes + rm.offset, sizeof words);
-        lz_text_format(a->listing, "{0x%" PRIx32 ", 0x%" PRIx32 ", ...}", words[0], words[1]);
+        lz_list_constant(a, rm.offset);
     } else {
         lz_text_format(a->listing, "[%s", names_64[rm.base]);
         if (rm.index >= 0)

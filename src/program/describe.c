@@ -9,9 +9,12 @@
 const char *lz_devices_describe(void)
 {
     static _Thread_local char text[4096];
+    const lz_isa *isa = lz_jit_available() ? lz_jit_isa() : NULL;
     snprintf(text, sizeof text, "cpu: %d thread%s, %s kernels, %s routines\n", lz_threads(),
-             lz_threads() == 1 ? "" : "s", lz_jit_available() ? "native" : "portable",
-             lz_has_avx2() ? "AVX2" : "generic");
+             lz_threads() == 1 ? "" : "s", isa ? isa->name : "portable",
+             lz_has_avx2()   ? "AVX2"
+             : lz_has_neon() ? "NEON"
+                             : "generic");
     lz_cuda_accelerator.describe(text, sizeof text);
     return text;
 }

@@ -13,28 +13,36 @@
 
 #include "base/integers.h"
 
-static bool has_avx2;
+static pthread_once_t detected = PTHREAD_ONCE_INIT;
+static bool has_avx2, has_neon;
 
 static void detect_features(void)
 {
-#if defined(__x86_64__)
     const char *isa = getenv("LAZULI_ISA");
     if (isa && strcmp(isa, "generic") == 0)
         return;
+#if defined(__x86_64__)
     /* The builtin also checks that the system saves the wide registers, but not every compiler's
        knows F16C. */
     unsigned eax, ebx, ecx, edx;
     __builtin_cpu_init();
     has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+#elif defined(__aarch64__)
+    has_neon = true; /* the calling convention depends on it */
 #endif
 }
 
 bool lz_has_avx2(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, detect_features);
+    pthread_once(&detected, detect_features);
     return has_avx2;
+}
+
+bool lz_has_neon(void)
+{
+    pthread_once(&detected, detect_features);
+    return has_neon;
 }
 
 /* Reads up to two numbers from a cgroup's file. What is missing, or says "max", is left alone. */

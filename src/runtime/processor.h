@@ -4,8 +4,9 @@
 
 #include <stdbool.h>
 
-/* Whether it has AVX2, FMA and F16C. LAZULI_ISA=generic makes the answer no. */
-bool lz_has_avx2(void);
+/* LAZULI_ISA=generic makes both answers no. */
+bool lz_has_avx2(void); /* and FMA and F16C */
+bool lz_has_neon(void); /* as AArch64 has it */
 
 /* How many processors the affinity mask and the cgroup's CPU quota allow: at least 1. */
 int lz_usable_processors(void);
