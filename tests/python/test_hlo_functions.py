@@ -224,3 +224,13 @@ def test_zeta_and_polygamma(run_text, rng):
     (got,) = run_text(one_op("chlo.polygamma", [n, x], [x]), n, x)
     np.testing.assert_allclose(got[:100], scipy.special.polygamma(n[:100], x[:100]), rtol=1e-13)
     assert np.isnan(got[100:]).all()
+
+
+@pytest.mark.parametrize("name", ["stablehlo.sine", "stablehlo.cosine", "stablehlo.tan"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_huge_angle_changes_no_bit_of_its_neighbours(run_text, rng, name, dtype):
+    x = rng.uniform(-1e6, 1e6, 400_000).astype(dtype)
+    program = one_op(name, [x], [x])
+    (alone,) = run_text(program, x)
+    x[::2] = 1e30
+    np.testing.assert_array_equal(run_text(program, x)[0][1::2], alone[1::2])
