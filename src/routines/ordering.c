@@ -14,10 +14,18 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+#if defined(__x86_64__)
+#define VECTORISED __attribute__((target("avx2")))
+enum { LANES = 8 };
+#else
+#define VECTORISED
+enum { LANES = 4 };
+#endif
+
 typedef uint64_t item;
 
 enum {
-    FEW_ITEMS = 320,         /* up to here, comparing every pair is fastest */
+    FEW_ITEMS = 40 * LANES,  /* up to here, comparing every pair is fastest */
     MANY_ITEMS = 2048,       /* from here, wide digits repay their larger tables */
     CACHED_ITEMS = 32 << 10, /* up to here, the passes of a sort stay in a core's own cache */
     MAX_DIGIT_BITS = 11,
@@ -58,25 +66,32 @@ INLINE uint64_t rank_at(const row *r, int64_t position)
     return (uint32_t)narrow ^ r->flip ^ ((narrow >> 31) & r->negative_flip);
 }
 
-/* The two loops that need wide vectors, compiled once for each instruction set. */
+/* The two loops that need vectors: those of AVX2 or NEON. */
 
-typedef int32_t lanes32 __attribute__((vector_size(32)));
-typedef int64_t lanes64 __attribute__((vector_size(32)));
+typedef int32_t lanes32 __attribute__((vector_size(4 * LANES)));
+typedef int64_t lanes64 __attribute__((vector_size(4 * LANES)));
+typedef uint64_t lane_pair __attribute__((vector_size(16)));
+
+static const union {
+    int32_t numbers[8];
+    lanes32 lanes;
+} counting = {{0, 1, 2, 3, 4, 5, 6, 7}}, lane_bits = {{1, 2, 4, 8, 16, 32, 64, 128}},
+  wide_lane_bits = {{1, 0, 2, 0, 4, 0, 8, 0}};
 
 /* An item's place is the number of smaller ones. No branch depends on the data. A comparison gives
    -1 in the lanes where it holds. */
 INLINE void place_by_counting(item *items, item *spare, int count)
 {
-    int32_t ranks[FEW_ITEMS + 8]; /* signed, as vector comparisons are */
+    int32_t ranks[FEW_ITEMS + LANES]; /* signed, as vector comparisons are */
     for (int i = 0; i < count; i++) {
         spare[i] = items[i];
         ranks[i] = (int32_t)(items[i] >> 32) ^ INT32_MIN;
     }
-    memset(ranks + count, 0, 8 * sizeof *ranks);
+    memset(ranks + count, 0, LANES * sizeof *ranks);
 
-    for (int first = 0; first < count; first += 8) {
-        int end = (int)lz_least(first + 8, count);
-        lanes32 mine, index = (lanes32){0, 1, 2, 3, 4, 5, 6, 7} + first;
+    for (int first = 0; first < count; first += LANES) {
+        int end = (int)lz_least(first + LANES, count);
+        lanes32 mine, index = counting.lanes + first;
         lanes32 places = (lanes32){0} + first;
         memcpy(&mine, ranks + first, sizeof mine);
 #pragma GCC unroll 8
@@ -97,22 +112,23 @@ INLINE uint32_t group_below(const row *r, int64_t position, uint64_t bound, bool
 {
     uint64_t sign = wide ? INT64_MIN : 1U << 31, flip = r->flip ^ sign;
     lanes32 bits = {0};
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < SCAN_BYTES / (int)sizeof bits; i++) {
         lanes32 x;
         memcpy(&x, r->keys + position * (wide ? 8 : 4) + i * sizeof x, sizeof x);
         lanes64 y = (lanes64)x;
         if (wide) {
             y ^= (int64_t)flip ^ ((y < 0) & (int64_t)r->negative_flip);
-            bits |= (lanes32)((y < (int64_t)(bound ^ sign)) & (lanes64){1, 2, 4, 8} << 4 * i);
+            bits |= (lanes32)(y < (int64_t)(bound ^ sign)) & wide_lane_bits.lanes << LANES / 2 * i;
         } else {
             x ^= (int32_t)flip ^ ((x >> 31) & (int32_t)r->negative_flip);
-            bits |= (x < (int32_t)(bound ^ sign)) & (lanes32){1, 2, 4, 8, 16, 32, 64, 128} << 8 * i;
+            bits |= (x < (int32_t)(bound ^ sign)) & lane_bits.lanes << LANES * i;
         }
     }
-    lanes64 pairs = (lanes64)bits;
-    pairs |= (lanes64){pairs[2], pairs[3], pairs[0], pairs[1]};
-    uint64_t pair = pairs[0] | pairs[1];
+    lanes64 all = (lanes64)bits;
+    lane_pair halves =
+        (lane_pair){all[0], all[1]} | (lane_pair){all[LANES / 2 - 2], all[LANES / 2 - 1]};
+    uint64_t pair = halves[0] | halves[1];
     return (uint32_t)(pair | pair >> 32);
 }
 
@@ -143,18 +159,12 @@ INLINE void sift(sieve *state, bool wide)
     *state = s;
 }
 
-#if defined(__x86_64__)
-#define AVX2 __attribute__((target("avx2")))
-#else
-#define AVX2
-#endif
-
-static AVX2 void place_by_counting_avx2(item *items, item *spare, int count)
+static VECTORISED void place_by_counting_in_vectors(item *items, item *spare, int count)
 {
     place_by_counting(items, spare, count);
 }
 
-static AVX2 void sift_avx2(sieve *state)
+static VECTORISED void sift_in_vectors(sieve *state)
 {
     if (state->row.wide)
         sift(state, true);
@@ -169,7 +179,7 @@ typedef struct sorter {
     item *items, *spare;
     digit_counts *counts; /* for each thread */
     int threads;
-    bool has_avx2;
+    bool has_vectors;
 } sorter;
 
 typedef struct radix_pass {
@@ -300,10 +310,10 @@ static void sort_ranked(const sorter *s, item *items, int64_t count, uint32_t di
         return;
     if (count > CACHED_ITEMS)
         sort_by_buckets(s, items, count, differing);
-    else if (count > (s->has_avx2 ? FEW_ITEMS : FEW_ITEMS / 8))
+    else if (count > (s->has_vectors ? FEW_ITEMS : FEW_ITEMS / LANES))
         sort_by_digits(s, items, count, differing);
-    else if (s->has_avx2)
-        place_by_counting_avx2(items, s->spare, (int)count);
+    else if (s->has_vectors)
+        place_by_counting_in_vectors(items, s->spare, (int)count);
     else
         place_by_counting(items, s->spare, (int)count);
 }
@@ -351,8 +361,8 @@ static void select_items(const sorter *s, const row *r, int64_t length, int64_t 
     while (rest.position < length) {
         rest.bound = rank_at(r, (uint32_t)s->items[k - 1]);
         rest.count = k;
-        if (s->has_avx2)
-            sift_avx2(&rest);
+        if (s->has_vectors)
+            sift_in_vectors(&rest);
         else
             sift(&rest, r->wide);
         sort_items(s, r, rest.count);
@@ -403,7 +413,8 @@ static void order_rows(void *context, int64_t index, int worker)
     const lz_ordering *ordering = p->ordering;
     char *scratch = p->workspace + worker * p->worker_bytes;
     sorter s = {(item *)(scratch + p->items_at), (item *)(scratch + p->spare_at),
-                (digit_counts *)(scratch + p->counts_at), p->row_threads, lz_has_avx2()};
+                (digit_counts *)(scratch + p->counts_at), p->row_threads,
+                lz_has_avx2() || lz_has_neon()};
     int64_t first = index * p->task_rows, k = ordering->k;
     for (int64_t i = first; i < lz_least(first + p->task_rows, ordering->rows); i++) {
         row r = row_of(ordering, p->keys, i);

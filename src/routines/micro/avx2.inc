@@ -6,7 +6,7 @@
 #define KERNEL static __attribute__((target("avx2,fma")))
 
 typedef real vector __attribute__((vector_size(32)));
-enum { LANES = sizeof(vector) / sizeof(real), IS_F32 = sizeof(real) == 4 };
+enum { LANES = sizeof(vector) / sizeof(real), REGISTERS = 16, IS_F32 = sizeof(real) == 4 };
 
 INLINE vector multiply_add(vector a, vector b, vector c)
 {

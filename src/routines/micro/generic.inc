@@ -1,5 +1,5 @@
 /* The vector operations of kernels.inc for any processor. The compiler maps 16-byte vectors to
-   SSE2, NEON or scalars. */
+   its own, or to scalars. */
 #include <string.h>
 
 #include "routines/micro/specialise.h"
@@ -7,7 +7,7 @@
 #define KERNEL static
 
 typedef real vector __attribute__((vector_size(16)));
-enum { LANES = sizeof(vector) / sizeof(real) };
+enum { LANES = sizeof(vector) / sizeof(real), REGISTERS = 16 };
 
 INLINE vector multiply_add(vector a, vector b, vector c)
 {

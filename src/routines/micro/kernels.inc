@@ -1,6 +1,7 @@
 /* The micro-kernels, written once for every element type and instruction set. The includer defines:
 
        real, vector, LANES      the element, a GNU vector of them, and its length
+       REGISTERS                how many vectors the processor holds
        TABLE                    the name of the lz_micro to define
        KERNEL                   what a function is declared with
        multiply_add             a * b + c
@@ -13,8 +14,10 @@
 #include "base/integers.h"
 #include "routines/micro/micro.h"
 
-/* Twelve sums, two vectors of b and one of a fit in sixteen registers. */
-enum { SIZE = sizeof(real), VECTOR = sizeof(vector), TILE_ROWS = 6, PANEL = 2 * LANES };
+/* A tile's sums take three quarters of the registers. The rest hold a row of b and one of a's
+   elements. */
+enum { TILE_ROWS = 6, PANEL_VECTORS = REGISTERS / 8 };
+enum { SIZE = sizeof(real), VECTOR = sizeof(vector), PANEL = PANEL_VECTORS * LANES };
 
 typedef vector unaligned_vector __attribute__((aligned(sizeof(real)), may_alias));
 

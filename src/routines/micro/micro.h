@@ -74,5 +74,6 @@ const lz_micro *lz_micro_for(lz_dtype dtype);
 
 extern const lz_micro lz_micro_generic_f32, lz_micro_generic_f64;
 extern const lz_micro lz_micro_avx2_f32, lz_micro_avx2_f64;
+extern const lz_micro lz_micro_neon_f32, lz_micro_neon_f64;
 
 #endif

@@ -37,7 +37,7 @@ INLINE void multiply_tile(const lz_block *block, variant v, int64_t row, int64_t
         UNROLLED (int j = 0; j < width; j++) {
             int lanes = j == width - 1 ? last : LANES;
             const char *y = b_row + in_panels(j * LANES, panel_stride);
-            if (v.b_access == LZ_B_STREAMED && j % 2 == 0)
+            if (v.b_access == LZ_B_STREAMED && j % PANEL_VECTORS == 0)
                 __builtin_prefetch(y + STREAM_AHEAD);
             ys[j] = load(y, lanes);
         }
@@ -71,20 +71,22 @@ INLINE void multiply_rows(const lz_block *block, variant v, int64_t row, int hei
     int rest = (int)(block->columns & (PANEL - 1));
     int64_t column = 0, end = block->columns - rest;
     if (v.ragged) {
+        for (; PANEL_VECTORS > 2 && rest >= 2 * LANES; rest -= 2 * LANES, end += 2 * LANES)
+            multiply_tile(block, v, row, end, height, 2, LANES);
         if (rest > LANES)
             multiply_tile(block, v, row, end, height, 2, rest & (LANES - 1));
-        else
+        else if (PANEL_VECTORS == 2 || rest)
             multiply_tile(block, v, row, end, height, 1, rest);
         return;
     }
 
     /* It takes eight independent sums to hide the latency of an addition. */
-    int width = height <= 2 ? MAX_TILE_VECTORS / height : 2;
-    if (width > 2 && !v.columnwise)
+    int width = height <= 2 ? MAX_TILE_VECTORS / height : PANEL_VECTORS;
+    if (width > PANEL_VECTORS && !v.columnwise)
         for (; column + width * LANES <= end; column += width * LANES)
             multiply_tile(block, v, row, column, height, width, LANES);
     for (; column < end; column += PANEL)
-        multiply_tile(block, v, row, column, height, 2, LANES);
+        multiply_tile(block, v, row, column, height, PANEL_VECTORS, LANES);
 }
 
 INLINE void multiply_block(const lz_block *block, variant v)
@@ -151,7 +153,7 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int64_t
     /* The first rows fetch the next tile's part of b. */
     bool fetches = block->b_access == LZ_B_STREAMED && row == 0 && apart > 1;
     int64_t ahead = fetches ? block->b_columns[1] - block->b_columns[0] : 0;
-    for (; ahead && p + PANEL <= block->depth; p += PANEL) {
+    for (; ahead && p + 2 * LANES <= block->depth; p += 2 * LANES) {
         UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
             __builtin_prefetch(b[j] + p * SIZE + ahead);
         dot_step(sums, a, b, p, height, LANES);
