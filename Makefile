@@ -3,6 +3,7 @@
 # make test    runs the C and Python tests
 # make sanitize  runs tests and fuzzers briefly under ASan and UBSan; make fuzz goes on for longer
 # make gpu-check  runs the checks that need an NVIDIA GPU
+# make test-aarch64  cross-builds for AArch64, and tests that under qemu-user
 # make gpt2    downloads distilgpt2 and continues PROMPT
 # make bench   times Lazuli beside XLA and PyTorch, and rewrites the figures in docs/
 #
@@ -23,12 +24,15 @@ SANITIZED_TESTS = random_graph_test ir_text_test program_test
 READERS = text bytecode npy npz safetensors
 FUZZ_FLAGS ?= -max_total_time=600
 
+CROSS_PACKAGES = gcc-aarch64-linux-gnu qemu-user
+ARM64_PACKAGES = $(filter lib%-dev,$(PACKAGES))
+
 PYTHON = $(VENV)/bin/python
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 apt_install = dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
               $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: all ready packages run test sanitized sanitize fuzz gpu-check gpt2 bench clean
+.PHONY: all ready packages run test sanitized sanitize fuzz gpu-check test-aarch64 gpt2 bench clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -75,6 +79,24 @@ sanitize: sanitized
 gpu-check: ready $(VENV)/installed
 	cmake --build $(BUILD)
 	BUILD=$(BUILD) PYTHON=$(PYTHON) tests/cuda/gpu-check.sh
+
+# At -O2 the build would take longer than the tests.
+CROSS = $(BUILD)/aarch64
+CROSS_FLAGS ?= -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1
+CROSS_SEEDS ?= 200
+
+$(CROSS)/sysroot/unpacked: tests/cross/sysroot.sh
+	$< $(@D) $(ARM64_PACKAGES)
+	touch $@
+
+test-aarch64: ready $(VENV)/installed $(CROSS)/sysroot/unpacked
+	@$(call apt_install,$(CROSS_PACKAGES))
+	cmake --build $(BUILD) --target encodings
+	cmake -S . -B $(CROSS) -G Ninja --toolchain tests/cross/aarch64.cmake $(CMAKE_FLAGS) \
+	    $(CROSS_FLAGS) -DLAZULI_EXAMPLES=OFF -DLAZULI_SEEDS=$(CROSS_SEEDS)
+	cmake --build $(CROSS)
+	ctest --test-dir $(CROSS) --output-on-failure -j $(shell nproc) -E generic
+	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/cross
 
 models/distilgpt2/model.safetensors: | $(VENV)/installed
 	$(VENV)/bin/hf download distilbert/distilgpt2 config.json vocab.json merges.txt model.safetensors \

@@ -6,15 +6,20 @@ add_library(test_support STATIC ${support} $<TARGET_OBJECTS:lazuli_objects>)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC lazuli_objects PkgConfig::CMOCKA)
 
+if(LAZULI_SEEDS)
+  set(random_graph_test_arguments 1 ${LAZULI_SEEDS})
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
-  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME ${name} COMMAND ${name} ${${name}_arguments}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-# The routines have a second set of micro-kernels, for processors without AVX2.
+# The routines have a second set of micro-kernels, for processors without AVX2 or NEON.
 foreach(name gemm conv ordering)
   add_test(NAME ${name}_generic_test COMMAND ${name}_test)
   set_tests_properties(${name}_generic_test PROPERTIES ENVIRONMENT LAZULI_ISA=generic)
@@ -38,4 +43,15 @@ else()
   # Only so that they are compiled, and linted, with everything else.
   add_library(fuzzers OBJECT fuzz/readers.c fuzz/seeds.c)
   target_link_libraries(fuzzers PRIVATE test_support)
+endif()
+
+# What the tests in cross/ run: a sampler of both encoders, and the command under its emulator.
+add_executable(encodings cross/encodings.c)
+target_link_libraries(encodings PRIVATE test_support)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(threads_test PRIVATE LAZULI_EMULATED)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/emulated-lazuli
+       CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:lazuli_cli>' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()
