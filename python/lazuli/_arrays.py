@@ -64,6 +64,8 @@ class Array:
         if dtype not in dtypes():
             raise TypeError(f"Lazuli has no element type for {array.dtype}")
         array = np.require(array, dtype, ["ALIGNED"])
+        if dtype == np.bool_:  # NumPy takes any byte but 0 as true, and the library only 1
+            array = np.asarray(array.view(np.uint8) != 0)
         if any(stride % dtype.itemsize for stride in array.strides):
             array = array.copy()
         sizes = c_int64 * array.ndim

@@ -94,7 +94,7 @@ static bool may_share(const pjrt_upload_args *args, const pjrt_buffer *buffer,
     enum { SHARED_ALIGNMENT = 64 };
     bool may = (args->semantics == PJRT_IMMUTABLE_ZERO_COPY ||
                 args->semantics == PJRT_MUTABLE_ZERO_COPY) &&
-               buffer->device->device.kind == LZ_DEVICE_CPU &&
+               buffer->device->device.kind == LZ_DEVICE_CPU && buffer->type.dtype != LZ_BOOL &&
                (uintptr_t)args->data % SHARED_ALIGNMENT == 0;
     for (size_t i = 0; i < args->n_byte_strides; i++)
         may &= args->shape[i] == 1 || args->byte_strides[i] == dense->strides[i];
@@ -121,6 +121,23 @@ static pjrt_error *share(pjrt_upload_args *args, pjrt_buffer *buffer)
     return pjrt_check(status);
 }
 
+/* A NumPy bool is true for any byte but 0, and ours must be 1. */
+static lz_status upload_bools(const pjrt_buffer *buffer, host_view view)
+{
+    lz_array *host;
+    lz_status status =
+        lz_array_new(LZ_BOOL, buffer->type.rank, buffer->shape, (lz_device){0}, &host);
+    if (status == LZ_OK)
+        status = copy_with_host(host, view, true);
+    uint8_t *bytes = lz_array_data(host);
+    for (int64_t i = 0, count = lz_array_elements(host); i < count; i++)
+        bytes[i] = bytes[i] != 0;
+    if (status == LZ_OK)
+        status = lz_array_copy(buffer->contents->array, host);
+    lz_array_drop(host);
+    return status;
+}
+
 static pjrt_error *upload(pjrt_upload_args *args, pjrt_buffer *buffer)
 {
     if (args->n_byte_strides && args->n_byte_strides != args->rank)
@@ -134,7 +151,9 @@ static pjrt_error *upload(pjrt_upload_args *args, pjrt_buffer *buffer)
         view.strides[i] = args->byte_strides[i];
     args->done_with_data = pjrt_event_past();
     PJRT_PASS(allocate(buffer, &buffer->contents->array));
-    return pjrt_check(copy_with_host(buffer->contents->array, view, true));
+    return pjrt_check(buffer->type.dtype == LZ_BOOL
+                          ? upload_bools(buffer, view)
+                          : copy_with_host(buffer->contents->array, view, true));
 }
 
 pjrt_error *pjrt_Client_BufferFromHostBuffer(pjrt_upload_args *args)

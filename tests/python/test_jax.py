@@ -74,6 +74,13 @@ def test_views_of_numpy_arrays_come_back_whole(dtype):
         np.testing.assert_array_equal(np.asarray(jax.device_put(x)), x, strict=True)
 
 
+def test_any_byte_but_zero_is_true():
+    mask = aligned(1).view(np.uint8)
+    mask[:] = [0, 1, 96, 255]
+    assert jnp.logical_not(mask.view(bool)).tolist() == [True, False, False, False]
+    assert jnp.asarray(mask.view(bool)).sum() == 3
+
+
 def test_aligned_memory_is_shared_both_ways_and_other_memory_is_not(device):
     x = aligned(100)
     shared, copied = jax.device_put(x, device, may_alias=True), jax.device_put(x[1:], device)

@@ -44,6 +44,14 @@ def test_it_takes_arrays_however_they_are_stored(function, x):
     assert negated == -4 and negated.shape == ()
 
 
+def test_any_byte_but_zero_is_true():
+    invert = package.parse("""func.func @main(%x: tensor<3xi1>) -> tensor<3xi1> {
+      %0 = stablehlo.not %x : tensor<3xi1>
+      return %0 : tensor<3xi1>
+    }""")
+    assert invert(np.uint8([0, 96, 255]).view(bool)).tolist() == [True, False, False]
+
+
 def test_results_outlive_the_function_and_may_have_narrow_types():
     results = [
         package.parse(PROGRAM, "negate")(x)
