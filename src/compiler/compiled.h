@@ -16,8 +16,8 @@ struct lz_compiled {
     lz_guard guard;
 };
 
-/* A run's block holds the temporaries, the back end's workspace, the slots' addresses, and those
-   that open loops began with. The addresses stay on the host, wherever the rest is. */
+/* A run's block holds the temporaries, the back end's workspace, the slots' addresses, and what
+   loops need to put those back. The addresses stay on the host, wherever the rest is. */
 int64_t lz_run_block_bytes(const lz_compiled *compiled);
 
 #endif

@@ -11,7 +11,8 @@
 typedef struct run {
     const lz_compiled *compiled;
     void **addresses;
-    void **saved; /* a stack of the addresses that the open loops began with */
+    int *lenders; /* for each slot that the innermost loop exchanges, whose address it has */
+    int *saved;   /* a stack of what that held for the loops around it */
     void *workspace;
     const atomic_bool *cancelled;
     bool times_steps;
@@ -25,8 +26,9 @@ static int64_t tables_offset(const lz_compiled *compiled)
 
 int64_t lz_run_block_bytes(const lz_compiled *compiled)
 {
-    return tables_offset(compiled) +
-           (compiled->plan.n_slots + compiled->plan.n_exchanged) * (int64_t)sizeof(void *);
+    const lz_plan *plan = &compiled->plan;
+    return tables_offset(compiled) + plan->n_slots * (int64_t)sizeof(void *) +
+           (plan->n_slots + plan->n_exchanged) * (int64_t)sizeof(int);
 }
 
 static void exchange_addresses(run *r, int a, int b)
@@ -34,6 +36,9 @@ static void exchange_addresses(run *r, int a, int b)
     void *address = r->addresses[a];
     r->addresses[a] = r->addresses[b];
     r->addresses[b] = address;
+    int lender = r->lenders[a];
+    r->lenders[a] = r->lenders[b];
+    r->lenders[b] = lender;
 }
 
 static void exchange_contents(const run *r, char *a, char *b, int64_t bytes)
@@ -52,17 +57,16 @@ static void exchange_contents(const run *r, char *a, char *b, int64_t bytes)
 }
 
 /* Gives each slot back the address that it had, with the contents that it has. */
-static void restore(run *r, lz_slots slots, void *const *original)
+static void restore(run *r, lz_slots slots)
 {
-    for (int i = 0; i < slots.n; i++)
-        for (int j = i + 1; r->addresses[slots.at[i]] != original[i]; j++) {
-            int slot = slots.at[i], other = slots.at[j];
-            if (r->addresses[other] != original[i])
-                continue;
-            exchange_contents(r, r->addresses[slot], original[i],
-                              r->compiled->plan.slots[slot].bytes);
-            exchange_addresses(r, slot, other);
+    for (const int *slot = slots.at; slot < slots.at + slots.n; slot++)
+        for (int lender; (lender = r->lenders[*slot]) != *slot;) {
+            exchange_contents(r, r->addresses[*slot], r->addresses[lender],
+                              r->compiled->plan.slots[lender].bytes);
+            exchange_addresses(r, *slot, lender);
         }
+    for (int i = slots.n - 1; i >= 0; i--)
+        r->lenders[slots.at[i]] = *--r->saved;
 }
 
 static lz_status run_steps(run *r, lz_steps steps);
@@ -89,9 +93,10 @@ static lz_status test_loop(run *r, const lz_step *step, int64_t trip, bool *agai
 static lz_status run_while(run *r, const lz_step *step)
 {
     lz_slots pairs = {step->operands.n - 1, step->operands.at + 1};
-    void **original = r->saved;
-    for (int i = 0; i < pairs.n; i++)
-        *r->saved++ = r->addresses[pairs.at[i]];
+    for (int i = 0; i < pairs.n; i++) {
+        *r->saved++ = r->lenders[pairs.at[i]];
+        r->lenders[pairs.at[i]] = pairs.at[i];
+    }
     lz_status status;
     bool again;
     for (int64_t trip = 0; (status = test_loop(r, step, trip, &again)) == LZ_OK && again &&
@@ -99,8 +104,7 @@ static lz_status run_while(run *r, const lz_step *step)
          trip++)
         for (int i = 0; i < pairs.n; i += 2)
             exchange_addresses(r, pairs.at[i], pairs.at[i + 1]);
-    restore(r, pairs, original);
-    r->saved = original;
+    restore(r, pairs);
     return status;
 }
 
@@ -248,9 +252,11 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
     }
 
     bool profiled = lz_is_profiling();
+    int *lenders = (int *)(addresses + plan->n_slots);
     run r = {compiled,
              addresses,
-             addresses + plan->n_slots,
+             lenders,
+             lenders + plan->n_slots,
              block + plan->block_bytes,
              cancelled,
              profiled && lz_is_host(device)};

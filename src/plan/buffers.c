@@ -1,4 +1,6 @@
-/* Packing temporaries into one block: a sweep through time, with a list of the gaps. */
+/* Packing temporaries into one block: a sweep through time, with a list of the gaps. That is kept
+   short: once it is full, a gap that has no neighbour is put aside for a buffer of just its size.
+ */
 #include "runtime/buffers.h"
 #include "base/integers.h"
 #include "plan/planner.h"
@@ -7,11 +9,34 @@ typedef struct gap {
     int64_t begin, end;
 } gap;
 
+enum { MOST_GAPS = 128 };
+
+typedef struct shelf {
+    int64_t bytes;
+    LZ_LIST(int64_t) offsets;
+} shelf;
+
 typedef struct packer {
     lz_arena *arena;
     LZ_LIST(gap) gaps; /* in order, and no two touch */
+    lz_hash_set shelves;
     int64_t size;
 } packer;
+
+static bool is_shelf_for(const void *item, const void *bytes)
+{
+    return ((const shelf *)item)->bytes == *(const int64_t *)bytes;
+}
+
+static shelf *shelf_for(packer *k, int64_t bytes)
+{
+    shelf *found = lz_hash_find(&k->shelves, lz_hash_mix(0, bytes), is_shelf_for, &bytes);
+    if (!found) {
+        found = LZ_COPY(k->arena, &(shelf){.bytes = bytes}, 1);
+        lz_hash_add(&k->shelves, k->arena, lz_hash_mix(0, bytes), found);
+    }
+    return found;
+}
 
 static int64_t padded(const lz_buffer *buffer)
 {
@@ -29,6 +54,9 @@ static void remove_gap(packer *k, int i)
 /* The tightest gap that fits; otherwise the block grows, from any gap at its end. */
 static int64_t allocate(packer *k, int64_t bytes)
 {
+    shelf *aside = k->shelves.n ? shelf_for(k, bytes) : NULL;
+    if (aside && aside->offsets.n)
+        return aside->offsets.at[--aside->offsets.n];
     int best = -1;
     for (int i = 0; i < k->gaps.n; i++) {
         int64_t room = k->gaps.at[i].end - k->gaps.at[i].begin;
@@ -61,6 +89,11 @@ static void release(packer *k, gap freed)
     }
     if (i > 0 && k->gaps.at[i - 1].end == freed.begin) {
         k->gaps.at[i - 1].end = freed.end;
+        return;
+    }
+    if (k->gaps.n == MOST_GAPS) {
+        shelf *aside = shelf_for(k, freed.end - freed.begin);
+        LZ_PUSH(k->arena, aside->offsets, freed.begin);
         return;
     }
     LZ_PUSH(k->arena, k->gaps, freed);

@@ -68,6 +68,7 @@ typedef struct lz_buffer {
     const lz_value *holder;
     const lz_sequence *owner; /* whose steps may overwrite it; NULL if none may */
     int first, last;          /* the times at which it is in use */
+    int next_of;              /* from 1, the loop's state that it is the next version of */
     bool claimed;             /* by a result of its owner */
 } lz_buffer;
 

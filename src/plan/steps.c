@@ -308,9 +308,11 @@ static lz_slots exchange_state(emitter *e, const lz_group *group, int condition,
     const lz_node *node = group->node;
     const lz_sequence *body = &group->inner[1];
     lz_buffer **next = LZ_NEW(e->p->arena, lz_buffer *, node->n_out);
-    for (int i = 0; i < node->n_out; i++)
+    for (int i = 0; i < node->n_out; i++) {
         if (!(next[i] = claim(e, body, i)))
             next[i] = copy_result(e, body, i, new_buffer(e, body, &node->out[i]));
+        next[i]->next_of = i + 1;
+    }
 
     int *slots = LZ_NEW(e->lasting, int, 1 + 2 * node->n_out), n = 0;
     slots[n++] = condition;
@@ -321,9 +323,10 @@ static lz_slots exchange_state(emitter *e, const lz_group *group, int condition,
         slots[n++] = slot_of(e, state);
         slots[n++] = slot_of(e, next[i]);
         next[i]->first = next[i]->first < began ? next[i]->first : began;
-        for (int j = i + 1; state->claimed && j < node->n_out; j++)
-            if (next[j] == state) /* which that exchange has moved */
-                next[j] = next[i];
+        if (state->claimed && state->next_of > i + 1) { /* that exchange has moved it */
+            next[state->next_of - 1] = next[i];
+            next[i]->next_of = state->next_of;
+        }
     }
     return (lz_slots){n, slots};
 }
