@@ -107,6 +107,19 @@ TEST(views_that_overlap_are_copied_as_on_the_host)
     }
 }
 
+TEST(an_index_may_need_64_bits)
+{
+    uint64_t seed = 6;
+    lz_array *here = random_array(&seed, LZ_U8, LZ_SHAPE(40, 30)), *huge;
+    assert_ok(lz_array_alloc(LZ_U8, LZ_SHAPE(40, 1 << 27), gpu, &huge));
+    lz_array *sparse = sliced(huge, 1, -30, INT64_MAX, 1), *row = sliced(sparse, 0, 39, 40, 1);
+    lz_array *want = sliced(here, 0, 39, 40, 1);
+    assert_ok(lz_array_copy(sparse, here));
+    assert_same(row, want);
+    assert_same(sparse, here);
+    DROP(here, huge, sparse, row, want);
+}
+
 TEST(views_cross_between_devices)
 {
     uint64_t seed = 3;
@@ -358,6 +371,20 @@ TEST(a_new_length_compiles_no_kernel)
     assert_int_equal(lz_metrics().nvrtc_kernels, 0);
 }
 
+TEST(attention_stores_no_scores)
+{
+    assert_ok(lz_set_default_device(gpu));
+    lz_scope scope = lz_scope_begin();
+    lz_tensor *x = filled(400, 8, 0.25f);
+    lz_metrics_reset();
+    int64_t before = lz_metrics().live_bytes;
+    double mean;
+    assert_ok(lz_item(lz_mean_all(lz_attention(x, x, x, NULL, true, 0)), &mean));
+    assert_true(fabs(mean - 0.25) < 1e-3);
+    assert_true(lz_metrics().peak_bytes - before < 400 * 400 * 2);
+    assert_ok(lz_scope_end(scope));
+}
+
 static void *count_up(void *total)
 {
     lz_set_default_device(gpu);
@@ -396,6 +423,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_transfer_may_be_longer_than_the_pinned_ring),
         cmocka_unit_test(views_that_overlap_are_copied_as_on_the_host),
+        cmocka_unit_test(an_index_may_need_64_bits),
         cmocka_unit_test(views_cross_between_devices),
         cmocka_unit_test(a_storage_grows_with_zeros_and_prints),
         cmocka_unit_test(dlpack_lends_the_memory_itself),
@@ -406,6 +434,7 @@ int main(int argc, char **argv)
         IN_CONTEXT(tensors_on_two_devices_do_not_mix),
         IN_CONTEXT(a_repeated_step_is_replayed_and_never_waits),
         IN_CONTEXT(a_new_length_compiles_no_kernel),
+        IN_CONTEXT(attention_stores_no_scores),
         cmocka_unit_test(threads_share_a_gpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

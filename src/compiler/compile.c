@@ -25,6 +25,11 @@ static bool is_turned_off(const char *variable)
     return setting && strcmp(setting, "0") == 0;
 }
 
+static bool is_unfused(const lz_compile_request *request)
+{
+    return request->unfused || is_turned_off("LAZULI_FUSE");
+}
+
 static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
 {
     return request->listing == stage ? request->text : NULL;
@@ -33,11 +38,15 @@ static lz_text *listing_for(const lz_compile_request *request, lz_listing stage)
 static lz_region *optimize(compilation *c)
 {
     const lz_compile_request *request = c->request;
-    lz_region *body = lz_expand(&c->module, &c->per_kernel, request->module, request->entry,
-                                request->arguments, &c->compiled->backend->traits,
-                                request->stall ? request->stall : &(lz_stall){0}, &c->result_types);
-    lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body),
-                       &c->compiled->backend->traits);
+    const lz_traits *traits = &c->compiled->backend->traits;
+    lz_region *body =
+        lz_expand(&c->module, &c->per_kernel, request->module, request->entry, request->arguments,
+                  traits, request->stall ? request->stall : &(lz_stall){0}, &c->result_types);
+    lz_orient_products(&c->module, &c->per_kernel, body, lz_prune(&c->module, body), traits);
+    if (traits->gpu_targets && !is_unfused(request) && !is_turned_off("LAZULI_TF32")) {
+        lz_call_attention(&c->module, body, lz_prune(&c->module, body));
+        lz_prune(&c->module, body);
+    }
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
         lz_module_add(&c->module, request->entry->name, body);
         lz_print_module(request->text, &c->module);
@@ -80,7 +89,7 @@ static void compile(void *context)
     const lz_compile_request *request = c->request;
     lz_compiled *compiled = c->compiled;
     lz_arena *lasting = &compiled->arena, *temporary = &c->module.arena;
-    bool unfused = request->unfused || is_turned_off("LAZULI_FUSE");
+    bool unfused = is_unfused(request);
     int threads = lz_threads();
 
     lz_region *body = optimize(c);

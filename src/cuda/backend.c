@@ -59,7 +59,7 @@ static bool implements(const lz_target_call *call)
 {
     if (call->target == &lz_sendrecv_target)
         return uses_nccl();
-    return lz_is_gpu_factorisation(call) || lz_is_gpu_transform(call);
+    return call->attention || lz_is_gpu_factorisation(call) || lz_is_gpu_transform(call);
 }
 
 static uint64_t hash_of(const lz_step *step)
@@ -167,6 +167,8 @@ static bool add_routine(const loader *l, const lz_step *step)
         assert(step->kind == LZ_STEP_CALL);
         if (step->call->target == &lz_sendrecv_target)
             lz_add_sendrecv(c, step->call, o);
+        else if (step->call->attention)
+            lz_add_attention(c, step->call, o);
         else if (lz_is_gpu_transform(step->call))
             lz_add_transform(c, step->call, o);
         else

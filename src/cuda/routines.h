@@ -42,7 +42,9 @@ void lz_add_ordering(lz_commands *c, const lz_ordering *ordering, lz_operand key
 void lz_add_sort_by(lz_commands *c, const lz_ordering *ordering, const lz_cuda_request *comparator,
                     const lz_operand *parameters, int query);
 
-/* factorisations.c and transforms.c. The buffers are the call's operands and then its results. */
+/* attention.c, factorisations.c and transforms.c. The buffers are the call's operands and then its
+   results. */
+void lz_add_attention(lz_commands *c, const lz_target_call *call, const lz_operand *buffers);
 bool lz_is_gpu_factorisation(const lz_target_call *call);
 void lz_add_factorisation(lz_commands *c, const lz_target_call *call, const lz_operand *buffers);
 bool lz_is_gpu_transform(const lz_target_call *call);

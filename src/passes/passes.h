@@ -38,6 +38,10 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
 /* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
 const int *lz_prune(lz_module *module, lz_region *body);
 
+/* For a back end with the trait gpu_targets: makes each softmax attention one custom call. It
+   leaves dead nodes. */
+void lz_call_attention(lz_module *module, lz_region *body, const int *uses);
+
 /* Rebuilds products in the layouts that their neighbours have. The body has no dead nodes, before
    or after. */
 void lz_orient_products(lz_module *module, lz_arena *scratch, lz_region *body, const int *uses,

@@ -33,6 +33,7 @@ static lz_status refuse_on_host(const lz_target_call *call, void *const *buffers
 }
 
 static const lz_target gpu_targets[] = {
+    {LZ_TARGET_GPU_ATTENTION, .run = refuse_on_host},
     {LZ_TARGET_GPU_FFT, prepare_for_gpu, .run = refuse_on_host},
     {LZ_TARGET_GPU_IFFT, prepare_for_gpu, .run = refuse_on_host},
     {LZ_TARGET_GPU_CHOLESKY, prepare_for_gpu, .run = refuse_on_host},

@@ -3,10 +3,12 @@
 set -e
 {
     echo '#include "device.hpp"'
-    sed -E -e '/^ *asm\(/{
-        s/asm\("([^ ]+) [^"]*" : "=."\(([a-z]+)\) : (.*)\);/\2 = ptx_\1(\3);/
-        s/"[a-z]"//g
-        y/./_/
+    sed -E -e '/^ *asm[ (]/{
+        :more
+        /\);$/!{N; b more}
+        s/asm[^"]*"([^ ]+) [^:]*:/ptx_\1(/
+        s/"[=+]?[a-z]"//g
+        y/.:/_,/
     }' -e 's/^extern __shared__/extern/' "$1"
     sed -n -E 's/^extern __shared__ .* ([a-z_]+)\[\];/DEFINE_SHARED(\1)/p' "$1"
     sed -n -E '/__global__/{N; s/.*__launch_bounds__\(([0-9]+)\)\n([a-z0-9_]+).*/ENTRY(\2, \1)/p}' "$1"

@@ -184,18 +184,33 @@ static int64_t size_of_factor(const matmul *m, int which, bool columns)
                                                                       : m->layouts[which].rows;
 }
 
+/* The rows of the first factor, or the columns of the second, each dense. */
+static double *lines_of(const matmul *m, int which, int64_t lines, int64_t depth)
+{
+    int64_t count = m->layouts->batch * lines;
+    double *all = malloc(count * depth * sizeof *all);
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t k = 0; k < depth; k++)
+            all[i * depth + k] = which ? factor(m, 1, i / lines, k, i % lines)
+                                       : factor(m, 0, i / lines, i % lines, k);
+    return all;
+}
+
 static void run_matmul(const void *data)
 {
     const matmul *m = data;
     const layout *d = &m->layouts[3];
     int64_t depth = size_of_factor(m, 0, true);
     memset(m->workspace, 0xff, WORKSPACE_BYTES);
+    double *rows = lines_of(m, 0, d->rows, depth), *columns = lines_of(m, 1, d->columns, depth);
     for (int64_t i = 0; i < d->batch * d->columns * d->rows; i++) {
-        int64_t row = i % d->rows, column = i / d->rows % d->columns,
-                batch = i / d->rows / d->columns;
+        int64_t row = i % d->rows, column = i / d->rows % d->columns;
+        int64_t batch = i / d->rows / d->columns;
+        const double *a = &rows[(batch * d->rows + row) * depth],
+                     *b = &columns[i / d->rows * depth];
         double sum = 0;
         for (int64_t k = 0; k < depth; k++)
-            sum += factor(m, 0, batch, row, k) * factor(m, 1, batch, k, column);
+            sum += a[k] * b[k];
         sum = m->alpha * (d->type == CUDA_R_64F ? sum : (float)sum);
         if (m->beta)
             sum += m->beta *
@@ -204,6 +219,8 @@ static void run_matmul(const void *data)
             sum += element(d->type, m->operation.bias, row);
         set_element(d->type, (void *)m->matrices[3], index_in(d, batch, row, column), sum);
     }
+    free(rows);
+    free(columns);
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,

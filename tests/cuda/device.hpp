@@ -40,27 +40,12 @@ template <class T> static T max(T a, T b) { return a > b ? a : b; }
 #define __clz(x) ((x) ? __builtin_clz(x) : 32)
 #define __clzll(x) ((x) ? __builtin_clzll(x) : 64)
 
-// PTX instructions. compile.sh turns each asm statement into a call of one of these.
-
-static inline float ptx_min_NaN_f32(float a, float b)
-{
-    return a != a || b != b ? __uint_as_float(0x7fffffffu)
-           : a == b         ? __uint_as_float(__float_as_uint(a) | __float_as_uint(b))
-                            : min(a, b);
-}
-
-static inline float ptx_max_NaN_f32(float a, float b)
-{
-    return a != a || b != b ? __uint_as_float(0x7fffffffu) : -ptx_min_NaN_f32(-a, -b);
-}
-
-#define ptx_cvt_f32_f16(bits) float(__builtin_bit_cast(_Float16, bits))
-#define ptx_cvt_rn_f16_f32(x) __builtin_bit_cast(unsigned short, (_Float16)(x))
-#define ptx_cvt_rn_f16_f64 ptx_cvt_rn_f16_f32
+#define __expf expf
 
 // Threads
 
-#define __syncthreads() emulation->barrier()
+#define __syncthreads() emulation->barrier(0)
+#define __syncthreads_and(vote) emulation->barrier(vote)
 
 static inline void __syncwarp(unsigned lanes = ~0u) { emulation->meet(lanes, 0); }
 
@@ -118,6 +103,36 @@ template <class T> static T atomicCAS(T *place, T expected, T x)
     T old = *place;
     *place = old == expected ? x : old;
     return old;
+}
+
+// PTX instructions. compile.sh turns each asm statement into a call of one of these.
+
+static inline void ptx_min_NaN_f32(float &least, float a, float b)
+{
+    least = a != a || b != b ? __uint_as_float(0x7fffffffu)
+            : a == b         ? __uint_as_float(__float_as_uint(a) | __float_as_uint(b))
+                             : min(a, b);
+}
+
+#define ptx_max_NaN_f32(greatest, a, b) (ptx_min_NaN_f32(greatest, -a, -b), greatest = -greatest)
+#define ptx_cvt_f32_f16(x, bits) x = __builtin_bit_cast(_Float16, bits)
+#define ptx_cvt_rn_f16_f32(bits, x) bits = __builtin_bit_cast(unsigned short, (_Float16)(x))
+#define ptx_cvt_rn_f16_f64 ptx_cvt_rn_f16_f32
+#define ptx_cvt_rna_tf32_f32(bits, x) bits = x != x ? 0x7fffe000u : __float_as_uint(x) + 0x1000 & ~0x1fffu
+
+// With g = lane / 4 and t = lane % 4, a lane has a[g][t], a[g + 8][t], a[g][t + 4], a[g + 8][t + 4];
+// b[t][g], b[t + 4][g]; and c[g][2t], c[g][2t + 1], c[g + 8][2t], c[g + 8][2t + 1].
+template <class... Bits>
+static void ptx_mma_sync_aligned_m16n8k8_row_col_f32_tf32_tf32_f32(float &c0, float &c1, float &c2,
+                                                                   float &c3, Bits... bits)
+{
+    const unsigned long long own[] = {bits...};
+    float all[3][32][2], *c[] = {&c0, &c1, &c2, &c3};
+    for (int i = 0; i < 3; i++)
+        __builtin_memcpy(all[i], emulation->meet(~0u, own[2 * i] | own[2 * i + 1] << 32), sizeof *all);
+    for (int i = 0, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4; i < 4; i++)
+        for (int k = 0; k < 8; k++)
+            *c[i] += all[k / 4][4 * g + k % 4][i / 2] * all[2][4 * (2 * t + i % 2) + k % 4][k / 4];
 }
 
 // Entries

@@ -6,7 +6,8 @@ struct emulation {
     struct {
         unsigned x;
     } thread, block, block_size, grid_size;
-    void (*barrier)(void);
+    /* Waits for the block, and returns whether all of its threads voted true. */
+    int (*barrier)(int vote);
     /* Waits for those lanes of the warp, and returns what each of the 32 last offered. */
     const unsigned long long *(*meet)(unsigned lanes, unsigned long long offer);
 };

@@ -18,6 +18,7 @@ typedef struct thread {
 
 static thread threads[MOST_THREADS];
 static unsigned long long offers[MOST_THREADS];
+static bool unanimous; /* at the last barrier */
 static jmp_buf scheduler;
 static void (*body)(void *const *arguments);
 static void *const *arguments;
@@ -30,9 +31,11 @@ static __attribute__((noinline)) void pause_as(int state)
         _longjmp(scheduler, 1);
 }
 
-static void barrier(void)
+static int barrier(int vote)
 {
+    threads[emulation.thread.x].offer = vote;
     pause_as(AT_BARRIER);
+    return unanimous;
 }
 
 static const unsigned long long *meet(unsigned lanes, unsigned long long offer)
@@ -122,7 +125,11 @@ void run_block(void (*kernel)(void *const *arguments), void *const *given, bool 
             unsigned first = WARP * (backward ? warps - 1 - i : i);
             run_warp(first, size - first < WARP ? size - first : WARP, backward);
         }
-        for (unsigned i = 0; i < size; i++) /* or some would wait for ever */
+        unanimous = true;
+        for (unsigned i = 0; i < size; i++) {
+            /* Otherwise some would wait for ever. */
             REQUIRE(threads[i].state != IN_WARP && threads[i].state == threads[0].state);
+            unanimous &= threads[i].offer != 0;
+        }
     } while (threads[0].state == AT_BARRIER);
 }

@@ -183,6 +183,31 @@ def products():
     return Group(cases, ["cublasLtMatmul.tf32+bias", "cublasLtMatmul+matrix"])
 
 
+def attention():
+    def causal(q, k, v):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4
+        weights = jax.nn.softmax(jnp.where(jnp.tri(q.shape[1], dtype=bool), scores, -1e30))
+        return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+
+    def biased(q, k, v, bias, hidden):
+        return jax.nn.softmax(jnp.where(hidden, -np.inf, 0.3 * (q @ k.mT) + bias)) @ v
+
+    def shown(q, k):
+        weights = jax.nn.softmax(q @ k.T)
+        return weights @ k, weights
+
+    hidden = rng.random((70, 133)) < 0.3
+    hidden[5], hidden[9, :100] = True, True
+    cases = {
+        "causal": (causal, *[real(1, 192, 2, 16) for _ in range(3)]),
+        "biased": (biased, real(5, 70, 24), real(5, 133, 24), real(5, 133, 24), real(5, 1, 133), hidden),
+        "plain": (lambda q, k: jax.nn.softmax(q @ k.T) @ k, real(130, 64) / 8, real(130, 64)),
+        "weights needed": (shown, real(130, 64) / 8, real(130, 64)),
+    }
+    uses = ["attending<16, ALIGNED, ABSENT>", "attending<24, STRIDED, STRIDED>", "attending<64, ABSENT", "Matmul"]
+    return Group(cases, uses, tolerance=3e-2)
+
+
 def convolutions():
     def with_gradients(image, kernel, layout, strides, padding, dtype=np.float32, **settings):
         def convolve(x, w):
@@ -250,4 +275,4 @@ def loops():
 
 
 GROUPS = [elementwise, narrow_floats, functions, reductions, scans, scatters, sorts]
-GROUPS += [products, convolutions, transforms, loops]
+GROUPS += [products, attention, convolutions, transforms, loops]

@@ -139,7 +139,7 @@ const char *lz_cu_name(lz_cuda_writer *w, int64_t at)
     const lz_instr *instr = &w->m.part->instrs[at];
     if (instr->code.op == LZ_K_CONST)
         return lz_cu_constant(w, instr->code.lane, instr->number);
-    return lz_cu_format(w, "%c%" PRId64, instr->code.op == LZ_K_LOOP ? 'i' : 'v', at);
+    return lz_cu_format(w, "%c%" PRId64, instr->code.op == LZ_K_LOOP ? 'j' : 'v', at);
 }
 
 /* Indices wrap, and are right in the end because they are then within bounds. */

@@ -60,7 +60,7 @@ static void write_barrier(lz_cuda_writer *w, int team)
 static void write_loop(lz_cuda_writer *w, int loop, int team);
 
 /* Members wait for each other wherever one could touch what another has yet to finish with. */
-static void write_code(lz_cuda_writer *w, int from, int to, int team)
+void lz_cu_code(lz_cuda_writer *w, int from, int to, int team)
 {
     lz_effects pending = {0};
     for (int at = from, next; at < to; at = next) {
@@ -133,9 +133,9 @@ static void write_unshared_loop(lz_cuda_writer *w, int loop, int team)
     const char *test =
         instr_at(w, loop)->code.detail == LZ_LOOP_WHILE
             ? ""
-            : lz_cu_format(w, " i%d < %s", loop, lz_cu_size(w, lz_trips_of(&w->m, loop)));
-    lz_cu_line(w, "for (%s i%d = 0;%s; i%d++) {", type_at(w, loop), loop, test, loop);
-    write_code(w, loop + 1, end, team);
+            : lz_cu_format(w, " j%d < %s", loop, lz_cu_size(w, lz_trips_of(&w->m, loop)));
+    lz_cu_line(w, "for (%s j%d = 0;%s; j%d++) {", type_at(w, loop), loop, test, loop);
+    lz_cu_code(w, loop + 1, end, team);
     EACH_PHI(w, phi, loop) /* one may be another's next value */
     lz_cu_line(w, "const %s next%d = %s;", type_at(w, phi), phi,
                lz_cu_name(w, instr_at(w, phi)->in[1]));
@@ -366,7 +366,7 @@ static void write_piece(lz_cuda_writer *w, const body *b, int team)
         for (int at = b->packing.loop + 1; at < end; at++)
             write_in_trip(w, b, at);
     else
-        write_code(w, inner + 1, end, team);
+        lz_cu_code(w, inner + 1, end, team);
     EACH_PHI(w, phi, inner)
     lz_cu_line(w, "v%d = %s;", phi - inner + outer, lz_cu_name(w, instr_at(w, phi)->in[1]));
     if (packed) {
@@ -459,7 +459,7 @@ static void enter_tile(lz_cuda_writer *w, const body *b, int threads_along)
     define(w, threads_along,
            lz_cu_format(w, "corner%d + member<%d>()", threads_along, LZ_TILE_SIDE));
     write_count(w, b,
-                lz_cu_format(w, "i%d >= %s ? 0 : ", threads_along,
+                lz_cu_format(w, "j%d >= %s ? 0 : ", threads_along,
                              lz_cu_size(w, lz_trips_of(&w->m, threads_along))));
 }
 
@@ -484,9 +484,9 @@ static void write_tile(lz_cuda_writer *w, const body *b)
     write_barrier(w, LZ_TILE_THREADS);
 }
 
-/* The function */
+/* The grid */
 
-static void write_grid(lz_cuda_writer *w, const lz_grid_mapping *g)
+void lz_cu_grid(lz_cuda_writer *w, const lz_grid_mapping *g)
 {
     int teams = g->threads / g->team;
     const char *block = w->m.wide ? "u64(blockIdx.x)" : "blockIdx.x";
@@ -498,7 +498,7 @@ static void write_grid(lz_cuda_writer *w, const lz_grid_mapping *g)
                    teams == 1 ? "" : lz_cu_format(w, " + %s * %s", own, lz_cu_size(w, scratch)));
     else if (scratch)
         lz_cu_line(w, "u8 *const scratch = spilled + (%s) * %s;", team, lz_cu_size(w, scratch));
-    write_code(w, 1, g->nest.n ? g->nest.loops[0] : w->m.part->n_instrs, g->team);
+    lz_cu_code(w, 1, g->nest.n ? g->nest.loops[0] : w->m.part->n_instrs, g->team);
     if (!g->nest.n)
         return;
 
@@ -513,83 +513,4 @@ static void write_grid(lz_cuda_writer *w, const lz_grid_mapping *g)
     if (scratch)
         write_barrier(w, g->team);
     lz_cu_line(w, "}");
-}
-
-typedef struct signature {
-    lz_text text;
-    LZ_LIST(lz_cuda_argument) arguments;
-} signature;
-
-static void add_parameter(signature *s, const char *declaration, lz_cuda_argument argument)
-{
-    lz_text_format(&s->text, "%s%s", s->arguments.n ? ", " : "", declaration);
-    LZ_PUSH(s->text.arena, s->arguments, argument);
-}
-
-/* Only the buffers that this part uses. One that nothing writes can be read through any cache. */
-static void add_buffers(lz_cuda_writer *w, signature *s, int except)
-{
-    const lz_cuda_request *request = w->m.request;
-    LZ_LIST(const lz_instr *) uses = {0};
-    for (int at = 1; at < w->m.part->n_instrs; at++)
-        if (lz_is_access_at(&w->m, at) && instr_at(w, at)->buffer != LZ_SCRATCH)
-            LZ_PUSH(w->arena, uses, instr_at(w, at));
-    for (int i = 0; i < uses.n; i++) {
-        int buffer = uses.at[i]->buffer;
-        bool known = buffer == except, written = false;
-        for (int j = 0; j < uses.n; j++) {
-            known |= j < i && uses.at[j]->buffer == buffer;
-            written |= uses.at[j]->code.op == LZ_K_STORE &&
-                       request->memory[uses.at[j]->buffer] == request->memory[buffer];
-        }
-        if (!known)
-            add_parameter(s,
-                          lz_cu_format(w, written ? "%s *p%d" : "const %s *__restrict__ p%d",
-                                       lz_cu_element_type(uses.at[i]), buffer),
-                          (lz_cuda_argument){LZ_PASS_BUFFER, buffer});
-    }
-}
-
-static lz_cuda_function finish(lz_cuda_writer *w, int except, bool spills)
-{
-    signature s = {.text.arena = w->arena};
-    lz_text_put(&s.text, "");
-    add_buffers(w, &s, except);
-    if (spills)
-        add_parameter(&s, "u8 *spilled", (lz_cuda_argument){LZ_PASS_SCRATCH, 0});
-    for (const lz_value_parameter *p = w->values.at; p < w->values.at + w->values.n; p++)
-        add_parameter(&s, lz_cu_format(w, "%s %s", p->type, p->name),
-                      (lz_cuda_argument){LZ_PASS_VALUE, p->bits});
-    return (lz_cuda_function){s.text.at, w->out.at, s.arguments.n, .arguments = s.arguments.at};
-}
-
-static lz_cuda_writer writer_for(lz_arena *arena, const lz_cuda_request *request)
-{
-    return (lz_cuda_writer){arena, lz_mapping_begin(arena, request), {.arena = arena}, .depth = 1};
-}
-
-lz_cuda_function lz_cuda_write_part(lz_arena *arena, const lz_cuda_request *request)
-{
-    lz_cuda_writer w = writer_for(arena, request);
-    lz_grid_mapping g = lz_map_to_grid(&w.m);
-    write_grid(&w, &g);
-    lz_cuda_function function = finish(&w, LZ_SCRATCH, !g.scratch_on_chip);
-    int64_t scratch = g.threads / g.team * request->kernel->scratch_bytes;
-    function.blocks = g.blocks;
-    function.threads = g.threads;
-    function.shared_bytes = g.scratch_on_chip ? (int)scratch : 0;
-    function.scratch_bytes = g.scratch_on_chip ? 0 : g.blocks * scratch;
-    return function;
-}
-
-lz_cuda_function lz_cuda_write_comparator(lz_arena *arena, const lz_cuda_request *request,
-                                          int query)
-{
-    lz_cuda_writer w = writer_for(arena, request);
-    lz_cu_line(&w, "auto precedes = [&](u64 first, u64 second) {");
-    lz_cu_line(&w, "u64 p%d[3] = {first, second};", query);
-    write_code(&w, 1, request->part->n_instrs, 1);
-    lz_cu_line(&w, "return p%d[2] != 0;", query);
-    lz_cu_line(&w, "};");
-    return finish(&w, query, false);
 }

@@ -1,5 +1,6 @@
-/* What the files that write CUDA C share: expressions.c writes single instructions, and loops.c
-   everything around them. An instruction at position 7 is v7, or i7 if it is a loop. */
+/* What the files that write CUDA C share: expressions.c writes single instructions, loops.c
+   the loops around them, and function.c the rest. An instruction at position 7 is v7, or j7 if it
+   is a loop. */
 #ifndef LZ_CUDA_CODEGEN_WRITER_H
 #define LZ_CUDA_CODEGEN_WRITER_H
 
@@ -43,5 +44,10 @@ const char *lz_cu_element(lz_cuda_writer *w, int access, int packed_loop);
 const char *lz_cu_apply(lz_cuda_writer *w, lz_opcode code, const char *const operands[3]);
 /* The value of the lane op at that position. */
 const char *lz_cu_expression(lz_cuda_writer *w, int at);
+
+/* The instructions between two positions, for a team of that size. */
+void lz_cu_code(lz_cuda_writer *w, int from, int to, int team);
+/* The whole part. */
+void lz_cu_grid(lz_cuda_writer *w, const lz_grid_mapping *g);
 
 #endif

@@ -16,6 +16,7 @@
 EMBED(lz_cuda_prelude, "prelude.cuh");
 EMBED(lz_cuda_sorting, "sorting.cuh");
 EMBED(lz_cuda_matrices, "matrices.cuh");
+EMBED(lz_cuda_attention, "attention.cuh");
 
 /* Text */
 

@@ -9,7 +9,7 @@
 #include "cuda/driver/gpu.h"
 
 /* The text of the files in device/. Every kernel may use the first. */
-extern const char lz_cuda_prelude[], lz_cuda_sorting[], lz_cuda_matrices[];
+extern const char lz_cuda_prelude[], lz_cuda_sorting[], lz_cuda_matrices[], lz_cuda_attention[];
 
 typedef struct lz_cuda_source {
     const char *header; /* another of those that it uses, or NULL */
