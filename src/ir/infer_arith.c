@@ -175,8 +175,8 @@ void lz_infer_arith_cast(lz_verifier *v)
 static void yield_extents(lz_verifier *v, int64_t length)
 {
     lz_type type = with_element(lz_tensor_type(LZ_I64, 1, &length), LZ_TYPE_INDEX);
-    if (v->n_declared)
-        lz_check_same_element(v, lz_declared_tensor(v), type);
+    REQUIRE_TYPE(v, !v->n_declared || (v->declared->is_index && v->declared->rank == 1),
+                 "the result must be a vector of indices, but is %s", TYPE(*v->declared));
     lz_yield(v, type);
 }
 

@@ -328,7 +328,9 @@ void lz_infer_tensor_scatter(lz_verifier *v)
 {
     REQUIRE(v, INT_ATTR(v, UNIQUE_INDICES), "needs the attribute unique");
     check_gathered(v, lz_ranked_operand(v, 1), lz_ranked_operand(v, 2), lz_ranked_operand(v, 0));
-    lz_yield_only(v, lz_operand_type(v, 1));
+    if (v->n_declared)
+        lz_check_same_element(v, lz_operand_type(v, 1), ranked_result(v));
+    lz_yield(v, lz_operand_type(v, 1));
 }
 
 /* Tiling */

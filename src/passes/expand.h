@@ -32,6 +32,7 @@ typedef struct lz_expander {
     lz_ints lanes;
     lz_value *mask; /* where the code being copied would really run; NULL for everywhere */
     const lz_counter_bounds *counters; /* of the loops that are open */
+    int peeled;                        /* how many regions that are copied twice it is within */
 } lz_expander;
 
 static inline lz_expander *lz_expander_of(lz_builder *b)

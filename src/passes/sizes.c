@@ -1,6 +1,6 @@
 /* Ops whose shapes depend on the values of their operands. Sizes that follow from the arguments'
    shapes have been folded to constants by the time that such an op is met. Any other size stalls
-   the compilation, and program/stages.c then runs the program up to that op. */
+   the compilation, and program/stages then runs the program up to that op. */
 
 #include "ir/text.h"
 #include "lower/element.h"

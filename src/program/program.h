@@ -4,7 +4,7 @@
 
 #include "compiler/cache.h"
 #include "lazuli/program.h"
-#include "program/segments.h"
+#include "program/stages/segments.h"
 
 struct lz_entry {
     lz_program *program;

@@ -207,6 +207,35 @@ STAGED = {
         %r = arith.addi %end#0, %end#0 : !v""",
         lambda x: 2 * x[:3],
     ),
+    "a size for each generated element": (
+        """%made = tensor.generate %n {
+        ^bb0(%i: index):
+          %size = func.call @size_at(%x, %i) : (!v, index) -> index
+          %head = func.call @head(%x, %size) : (!v, index) -> !v
+          %length = tensor.dim %head, %c0 : !v
+          %sum = arith.addi %length, %i : index
+          %item = arith.index_cast %sum : index to i64
+          tensor.yield %item : i64
+        } : !v
+        %r = tensor.pad %made low[%c1] high[2] {
+        ^bb0(%i: index):
+          %room = tensor.empty(%i) : !v
+          %length = tensor.dim %room, %c0 : !v
+          %item = arith.index_cast %length : index to i64
+          tensor.yield %item : i64
+        } : !v to !v""",
+        lambda x: np.concatenate([[0], x + np.arange(len(x)), [len(x) + 1, len(x) + 2]]),
+    ),
+    "loops within the conditions of loops": (
+        "".join(f"%r{i or ''} = scf.while : () -> !v {{\n" for i in range(40))
+        + "%r40 = arith.addi %x, %x : !v\n"
+        + "".join(
+            f"""%go{i} = arith.cmpi eq, %n, %c0 : index
+            scf.condition(%go{i}) %r{i + 1} : !v }} do {{ ^bb0(%unused: !v): scf.yield }}\n"""
+            for i in reversed(range(40))
+        ),
+        lambda x: x + x,
+    ),
     "tiles with a remainder": (
         """%both:2 = scf.forall (%i) = (0) to (%n) step (3) shared_outs(%out = %x, %same = %x) -> (!v, !v) {
           %left = arith.subi %n, %i : index

@@ -203,12 +203,17 @@ lz_value **lz_translate_forall(lz_builder *b, const lz_node *node, lz_value **in
 }
 
 /* The first region runs once before the loop, and then at the end of each trip, so the state is
-   what it yields. */
+   what it yields. Copies of copies would be exponential, so deep nests are left to run in stages.
+ */
 lz_value **lz_translate_scf_while(lz_builder *b, const lz_node *node, lz_value **in)
 {
     lz_expander *e = lz_expander_of(b);
     const lz_region *before = node->regions[0], *after = node->regions[1];
+    enum { MOST_PEELED = 6 };
+    if (e->peeled++ == MOST_PEELED)
+        lz_mismatch(b, "nests too deeply within the conditions of others to be compiled whole");
     lz_value **first = lz_expand_in_place(b, before, in), *outer_mask = e->mask;
+    e->peeled--;
     lz_value *enters = lz_in_lanes(b, lz_under_mask(b, first[0]));
     lz_while loop =
         lz_while_over(b, 1 + node->n_out, steered_by(b, enters, node->n_out, first + 1));

@@ -1,9 +1,10 @@
-#include "program/segments.h"
+#include "program/stages/segments.h"
 
 #include "base/integers.h"
 
-/* So that finding each of many cuts does not mean reading all that follows it. */
-enum { MOST_NODES = 4096 };
+/* These keep the time linear however many sizes there are. A segment begins with at most so many
+   nodes, or else four times as many as the one before it, and is revised only so often. */
+enum { FIRST_NODES = 4096, LATER_NODES = 256, MOST_BAKED = 16 };
 
 /* Sets of values, with a number for each */
 
@@ -162,7 +163,7 @@ static void cut(void *context)
     outline *o = c->outline = outline_of(c->all, c->region);
     if (o->segments[c->first] != c->old)
         return; /* it is there already, or another thread has revised it */
-    int end = c->old ? c->end : (int)lz_least(o->nodes.n, c->first + MOST_NODES);
+    int end = (int)lz_least(o->nodes.n, c->end);
     c->segment = LZ_NEW(&c->all->arena, lz_segment, 1);
     *c->segment = (lz_segment){c->region,   c->first,          end,
                                o->nodes.at, end == o->nodes.n, .is_followed = c->is_followed};
@@ -184,9 +185,13 @@ static const lz_segment *cut_under_lock(cutter *c)
     return current;
 }
 
-const lz_segment *lz_segment_at(lz_segments *all, const lz_region *region, int first)
+const lz_segment *lz_next_segment(lz_segments *all, const lz_region *region,
+                                  const lz_segment *after)
 {
-    return cut_under_lock(&(cutter){all, region, .first = first});
+    int first = after ? after->end : 0;
+    int64_t most =
+        after ? lz_greatest(LATER_NODES, 4 * (int64_t)(first - after->first)) : FIRST_NODES;
+    return cut_under_lock(&(cutter){all, region, first, .end = (int)(first + most)});
 }
 
 bool lz_segment_revise(lz_segments *all, const lz_segment *segment, const lz_function *function,
@@ -197,16 +202,20 @@ bool lz_segment_revise(lz_segments *all, const lz_segment *segment, const lz_fun
         stalled--;
 
     bool bakes = false;
+    int baked = 0;
     for (int i = 0; i < segment->inputs.n; i++) {
         bakes |= stall->wanted[i] && !segment->inputs.at[i].is_baked;
         stall->wanted[i] |= segment->inputs.at[i].is_baked;
+        baked += segment->inputs.at[i].is_baked;
     }
+    const lz_node *node = segment->nodes[stalled];
     cutter c = {all, segment->region, segment->first, segment, .end = segment->end};
-    if (bakes && (!in_loop || stalled == segment->first))
+    if (bakes && ((!in_loop && baked < MOST_BAKED) || stalled == segment->first))
         c.baked = stall->wanted;
     else if (stalled > segment->first)
         c.end = stalled;
-    else if (lz_op_has(segment->nodes[stalled]->op, LZ_LOOPS | LZ_BRANCHES | LZ_CALLS))
+    else if (lz_op_has(node->op, LZ_LOOPS | LZ_BRANCHES | LZ_CALLS) ||
+             (node->n_regions && lz_op_has(node->op, LZ_SIZED)))
         c = (cutter){all, segment->region, stalled, segment, stalled + 1, .is_followed = true};
     else
         return false;

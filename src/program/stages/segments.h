@@ -1,12 +1,13 @@
 /* How a function whose sizes depend on data is cut into segments, each of which can be compiled
    once those before it have run.
 
-   Nothing is analysed beforehand. A segment begins as all that is left of its region, and changes
-   each time that compiling it stalls: some of its inputs become constants, or it ends sooner, or
-   its one op is left for the caller to follow. Each change is for good, so there are only so many.
+   Nothing is analysed beforehand. A segment begins as much of what is left of its region, and
+   changes each time that compiling it stalls: some of its inputs become constants, or it ends
+   sooner, or its one op is left for the caller to follow. Each change is for good, so there are
+   only so many.
  */
-#ifndef LZ_PROGRAM_SEGMENTS_H
-#define LZ_PROGRAM_SEGMENTS_H
+#ifndef LZ_PROGRAM_STAGES_SEGMENTS_H
+#define LZ_PROGRAM_STAGES_SEGMENTS_H
 
 #include <pthread.h>
 
@@ -24,7 +25,7 @@ typedef struct lz_segment {
     int first, end;
     const lz_node *const *nodes; /* all of the region's */
     bool is_last;
-    bool is_followed; /* it is one loop, branch or call, which cannot be compiled whole */
+    bool is_followed; /* it is one op with regions or a callee, which cannot be compiled whole */
     LZ_LIST(lz_input) inputs;
     LZ_LIST(lz_value *) outputs;
     LZ_LIST(const lz_node *) literals; /* from before it, which it makes again */
@@ -39,8 +40,9 @@ typedef struct lz_segments {
 
 /* The rest throw. */
 
-/* The region must have a node at that position. */
-const lz_segment *lz_segment_at(lz_segments *all, const lz_region *region, int first);
+/* The first if `after` is NULL. The region must have nodes left. */
+const lz_segment *lz_next_segment(lz_segments *all, const lz_region *region,
+                                  const lz_segment *after);
 
 /* As a function of its inputs, in the arena. baked has the elements of each, or NULL. */
 const lz_function *lz_segment_function(lz_arena *arena, const lz_segment *segment,
