@@ -16,7 +16,7 @@ PROMPT ?= The best way to make a compiler fast is
 
 PACKAGES = gcc libc6-dev cmake ninja-build pkg-config libsleef-dev libjansson-dev libzip-dev \
            libpcre2-dev libcmocka-dev libopenblas0
-TEST_PACKAGES = libopenmpi-dev openmpi-bin g++ mlir-19-tools python3-venv
+TEST_PACKAGES = locales libopenmpi-dev openmpi-bin g++ mlir-19-tools python3-venv
 SANITIZER_PACKAGES = clang libclang-rt-dev
 
 SANITIZED = $(BUILD)/sanitized
