@@ -20,7 +20,7 @@ TEST_PACKAGES = locales libopenmpi-dev openmpi-bin g++ mlir-19-tools python3-ven
 SANITIZER_PACKAGES = clang libclang-rt-dev
 
 SANITIZED = $(BUILD)/sanitized
-SANITIZED_TESTS = random_graph_test ir_text_test program_test
+SANITIZED_TESTS = random_graph_test findings_test ir_text_test program_test
 READERS = text bytecode npy npz safetensors
 FUZZ_FLAGS ?= -max_total_time=600
 

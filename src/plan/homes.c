@@ -59,14 +59,19 @@ lz_value *lz_operand_base(const lz_node *node, int i)
                                                                      : operand);
 }
 
-static void store(lz_planner *p, const lz_value *value)
-{
-    p->homes[value->id] = LZ_HOME_BUFFER;
-}
-
 static bool is_stored(const lz_planner *p, const lz_value *value)
 {
     return p->homes[value->id] != LZ_HOME_INLINED;
+}
+
+/* A node's results are computed together, so all are stored or none. */
+static void store(lz_planner *p, const lz_value *value)
+{
+    if (is_stored(p, value))
+        return;
+    p->homes[value->id] = LZ_HOME_BUFFER;
+    for (int i = 0; value->node && i < value->node->n_out; i++)
+        p->homes[value->node->out[i].id] = LZ_HOME_BUFFER;
 }
 
 static void note_regions(lz_planner *p, const lz_region *region)
@@ -277,7 +282,6 @@ static void choose(lz_planner *p, const lz_region *region)
                 store(p, node->out);
             continue;
         }
-        bool any_stored = p->options.unfused || reads_part_of_updated(p, node);
         for (lz_value *value = node->out; value < node->out + node->n_out; value++) {
             lz_facts *f = lz_facts_of(p, value);
             if (!lz_is_elementwise(node->op) && !lz_is_reshape(node))
@@ -285,10 +289,9 @@ static void choose(lz_planner *p, const lz_region *region)
             add_costs(p, node, f->anchor ? f->anchor : value);
             if (!f->anchor)
                 decide(p, value);
-            any_stored |= is_stored(p, value);
         }
-        for (int i = 0; any_stored && !lz_is_reshape(node) && i < node->n_out; i++)
-            store(p, &node->out[i]);
+        if ((p->options.unfused || reads_part_of_updated(p, node)) && !lz_is_reshape(node))
+            store(p, node->out);
     }
 }
 
