@@ -38,10 +38,11 @@ if(LAZULI_FUZZ)
     add_executable(fuzz_${name} fuzz/${name}.c)
     target_link_libraries(fuzz_${name} PRIVATE test_support)
   endforeach()
+  target_sources(fuzz_readers PRIVATE fuzz/mutate.c)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 else()
   # Only so that they are compiled, and linted, with everything else.
-  add_library(fuzzers OBJECT fuzz/readers.c fuzz/seeds.c)
+  add_library(fuzzers OBJECT fuzz/mutate.c fuzz/readers.c fuzz/seeds.c)
   target_link_libraries(fuzzers PRIVATE test_support)
 endif()
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/integers.h"
+#include "fuzz/mutate.h"
 #include "ir/bytecode.h"
 #include "ir/patterns.h"
 #include "ir/text.h"
@@ -233,6 +233,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     reader((const char *)bytes, size);
     return 0;
+}
+
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t capacity);
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed)
+{
+    bool by_words = seed % 8 < (reader == read_program ? 5 : reader == read_npy ? 2 : 0);
+    size_t changed = by_words ? replace_a_word((char *)bytes, size, capacity, seed) : 0;
+    return changed ? changed : LLVMFuzzerMutate(bytes, size, capacity);
 }
 
 /* A large allocation fails, as it may anywhere, and the library must cope. */

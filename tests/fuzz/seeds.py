@@ -70,7 +70,7 @@ def write(folder, seeds, words):
 
 def main(build):
     texts = programs(build / "tests/fuzz_seeds", *SAMPLES)
-    texts += [t for t in programs(build / "tests/random_graph_test", "--print", "1", "300") if len(t) < 4000]
+    texts += [t for t in programs(build / "tests/random_graph_test", "--print", "1", "300") if len(t) < 2500]
     words = {word for sample in SAMPLES for word in re.findall(r"[#!]?[a-z][\w.]{1,40}", sample.read_text())}
     bundles = [{"a": a, "é/b": b} for a, b in zip(ARRAYS, ARRAYS[5:], strict=False)]
     seeds = build / "seeds"
