@@ -91,10 +91,10 @@ def test_safetensors_after_a_tensor_of_odd_size(lz, tmp_path, odd):
 @pytest.fixture
 def turkish(tmp_path, monkeypatch):
     """A locale with a decimal comma, in which the capital of i is not I."""
-    subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "turkish"], check=True)
+    subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "comma"], check=True)
     monkeypatch.setenv("LOCPATH", str(tmp_path))
     usual = locale.setlocale(locale.LC_ALL)
-    yield "turkish"
+    yield "comma"
     locale.setlocale(locale.LC_ALL, usual)
 
 
