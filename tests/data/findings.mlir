@@ -1,6 +1,6 @@
 // Each program is called on zeros and must succeed, unless its comment says otherwise.
 
-// Only a view of the second result of an unrolled reduction is dear enough to store.
+// Only the second result of an unrolled reduction is stored, to spare its views their work.
 func.func @main(%x: tensor<2xi32>) {
   %i = stablehlo.iota dim = 0 : tensor<2xi32>
   %0 = stablehlo.constant dense<0> : tensor<i32>
@@ -11,11 +11,9 @@ func.func @main(%x: tensor<2xi32>) {
     %2 = stablehlo.add %c, %d : tensor<i32>
     stablehlo.return %1, %2 : tensor<i32>, tensor<i32>
   }
-  %wide = stablehlo.broadcast_in_dim %r#1, dims = [] : (tensor<i32>) -> tensor<2xi32>
-  %sum = stablehlo.add %wide, %x : tensor<2xi32>
-  %back = stablehlo.reverse %x, dims = [0] : tensor<2xi32>
-  %both = stablehlo.concatenate %sum, %back, %wide, dim = 0
-    : (tensor<2xi32>, tensor<2xi32>, tensor<2xi32>) -> tensor<6xi32>
-  check.expect_eq_const %both, dense<[1, 1, 0, 0, 1, 1]> : tensor<6xi32>
+  %line = stablehlo.reshape %r#1 : (tensor<i32>) -> tensor<1xi32>
+  %twice = stablehlo.add %line, %line : tensor<1xi32>
+  %both = stablehlo.concatenate %line, %twice, dim = 0 : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
+  check.expect_eq_const %both, dense<[1, 2]> : tensor<2xi32>
   return
 }
