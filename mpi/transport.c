@@ -1,8 +1,14 @@
 /* The library's transport, on any MPI of version 3 or later. */
 #include "runtime/transport.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <mpi.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
 static MPI_Comm ranks; /* a copy of the world, where the program's own messages cannot come */
 static MPI_Request *requests;
@@ -20,6 +26,8 @@ static const char *message_for(int error)
     return message;
 }
 
+/* Joining and leaving */
+
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while all else still works. */
 static int note_closing(__attribute__((unused)) MPI_Comm self, __attribute__((unused)) int key,
                         __attribute__((unused)) void *value, __attribute__((unused)) void *state)
@@ -36,21 +44,52 @@ static int watch_for_closing(void (*closing)(void))
                ?: MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
 }
 
-static const char *join(int *rank, int *size, bool *borrowed, void (*closing)(void))
+/* MPI_Init has no time limit, and waits for ever if another rank has already ended. So it runs on a
+   thread of its own, which stays because MPI_Finalize must be called on the same one. */
+static pthread_t keeper;
+static sem_t has_started, may_end;
+static bool is_kept;
+
+static void *keep_mpi(__attribute__((unused)) void *unused)
 {
-    int started, ended, threading;
+    int threading, ended;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading); /* a failure ends the job */
+    sem_post(&has_started);
+    TEMP_FAILURE_RETRY(sem_wait(&may_end));
+    MPI_Finalized(&ended);
+    if (!ended)
+        MPI_Finalize();
+    return NULL;
+}
+
+static const char *start(int patience)
+{
+    sem_init(&has_started, 0, 0);
+    sem_init(&may_end, 0, 0);
+    if (pthread_create(&keeper, NULL, keep_mpi, NULL) != 0)
+        return "cannot start a thread";
+    struct timespec limit;
+    clock_gettime(CLOCK_MONOTONIC, &limit);
+    limit.tv_sec += patience ?: INT_MAX;
+    is_kept = TEMP_FAILURE_RETRY(sem_clockwait(&has_started, CLOCK_MONOTONIC, &limit)) == 0;
+    return is_kept ? NULL : "some rank has not joined within LAZULI_COLLECTIVE_TIMEOUT seconds";
+}
+
+static const char *join(int patience, void (*closing)(void), int *rank, int *size)
+{
+    int started, ended;
     MPI_Initialized(&started);
     MPI_Finalized(&ended);
-    if (ended)
-        return "the program has already called MPI_Finalize";
-    *borrowed = started;
-    int error = started ? watch_for_closing(closing)
-                        : MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading);
-    error = error
-                ?: MPI_Comm_dup(MPI_COMM_WORLD, &ranks)
-                ?: MPI_Comm_set_errhandler(ranks, MPI_ERRORS_RETURN)
-                ?: MPI_Comm_rank(ranks, rank)
-                ?: MPI_Comm_size(ranks, size);
+    const char *failure = ended     ? "the program has already called MPI_Finalize"
+                          : started ? NULL
+                                    : start(patience);
+    if (failure)
+        return failure;
+    int error = MPI_Comm_dup(MPI_COMM_WORLD, &ranks)
+                    ?: MPI_Comm_set_errhandler(ranks, MPI_ERRORS_RETURN)
+                    ?: MPI_Comm_rank(ranks, rank)
+                    ?: MPI_Comm_size(ranks, size)
+                    ?: watch_for_closing(closing);
     if (error)
         return message_for(error);
     requests = calloc(2 * (size_t)*size, sizeof(MPI_Request));
@@ -60,11 +99,13 @@ static const char *join(int *rank, int *size, bool *borrowed, void (*closing)(vo
 
 static void leave(void)
 {
-    int ended;
-    MPI_Finalized(&ended);
-    if (!ended)
-        MPI_Finalize();
+    if (!is_kept)
+        return;
+    sem_post(&may_end);
+    pthread_join(keeper, NULL);
 }
+
+/* Transfers */
 
 static MPI_Request *next_request(bool is_receive)
 {

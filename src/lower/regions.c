@@ -28,10 +28,11 @@ static void require_scalar_code(const lz_lowering *l, const lz_region *region)
     LZ_EACH_NODE (node, region)
         if (!lz_is_inlinable(node->op) ||
             (node->op != LZ_OP_CONSTANT && lz_count_of(node->out) > LZ_MOST_HELD))
-            lz_throw_at(l->module, node->at, LZ_ERR_UNSUPPORTED,
-                        "%s: a region that combines or compares elements may not have control "
-                        "flow, a sort, a scatter, or a value of more than %d elements",
-                        lz_op_name(node->op), LZ_MOST_HELD);
+            lz_throw_at(
+                l->module, node->at, LZ_ERR_UNSUPPORTED,
+                "%s: a region that combines or compares elements may not have control "
+                "flow, a sort, a scatter, a collective, or a value of more than %d elements",
+                lz_op_name(node->op), LZ_MOST_HELD);
 }
 
 void lz_apply_region(lz_lowering *l, const lz_region *region, int n, lz_expr **first,

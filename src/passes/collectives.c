@@ -126,18 +126,8 @@ lz_value *lz_build_all_reduce(lz_builder *b, lz_team team, const char *agenda, l
 
 typedef lz_value *recipe_for(collective c, const lz_node *node, int i, lz_value *x);
 
-static void require_multiple(collective c, const lz_node *node, const lz_value *from,
-                             const lz_value *to, bool grows)
-{
-    if (lz_count_of(grows ? to : from) / lz_count_of(grows ? from : to) != c.team.ranks.n)
-        lz_throw_at(c.b->module, node->at, LZ_ERR_SHAPE, "%s: a group of %d cannot make %s from %s",
-                    lz_op_name(node->op), c.team.ranks.n, lz_type_describe(to->type).text,
-                    lz_type_describe(from->type).text);
-}
-
 static lz_value *all_gather(collective c, const lz_node *node, int i, lz_value *x)
 {
-    require_multiple(c, node, x, &node->out[i], true);
     return join_rows(c.b, trade(c, as_rows(c.b, x, 1)), lz_attr_int(node, LZ_A_DIMENSION),
                      node->out[i].type);
 }
@@ -155,7 +145,6 @@ static lz_value *all_to_all(collective c, const lz_node *node, int i, lz_value *
 
 static lz_value *reduce_scatter(collective c, const lz_node *node, int i, lz_value *x)
 {
-    require_multiple(c, node, x, &node->out[i], false);
     return lz_build_reshape(c.b, reduce_rows(c.b, node->regions[0], trade_parts(c, node, x)),
                             lz_shape_of(node->out[i].type));
 }

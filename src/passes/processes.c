@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "base/text.h"
+#include "passes/expand.h"
 
 lz_grid lz_grid_for(lz_builder *b)
 {
@@ -176,6 +177,32 @@ lz_team lz_team_of(lz_builder *b, const lz_node *node)
                                                         : find_group(b, node, ids, rows);
     team.title = title_of(b, node, ids, rows);
     return team;
+}
+
+/* Inference does not know how large a group is, so the sizes that follow from that are given here.
+   The builder refuses an axis that is out of range. */
+lz_value **lz_translate_resizing(lz_builder *b, const lz_node *node, lz_value **in)
+{
+    int64_t axis = lz_attr_int(node, LZ_A_DIMENSION), n = lz_team_of(b, node).ranks.n;
+    bool gathers = node->op == LZ_OP_ALL_GATHER;
+    lz_type *types = LZ_NEW(&b->module->arena, lz_type, node->n_out);
+    for (int i = 0; i < node->n_out; i++) {
+        lz_type x = in[i]->type;
+        if (axis < 0 || axis >= x.rank)
+            return NULL;
+        int64_t *sizes = LZ_COPY(&b->module->arena, x.dims, x.rank);
+        bool fits = gathers ? !__builtin_mul_overflow(x.dims[axis], n, &sizes[axis])
+                            : (sizes[axis] /= n) * n == x.dims[axis];
+        types[i] = lz_tensor_type(node->out[i].type.dtype, x.rank, sizes);
+        if (!fits || !lz_type_compatible(types[i], node->out[i].type))
+            lz_mismatch(b, "a group of %" PRId64 " cannot make %s from %s", n,
+                        LZ_SHAPE_TEXT(&node->out[i]), LZ_SHAPE_TEXT(in[i]));
+    }
+    lz_region *reducer = gathers ? NULL : lz_expand_region(b, node->regions[0]);
+    lz_recipe recipe = lz_recipe_like(b, node, in);
+    recipe.types = types;
+    recipe.regions = &reducer;
+    return lz_build_all(b, recipe);
 }
 
 /* A program may also spell out a round itself. */

@@ -11,10 +11,10 @@
 /* One thread at a time calls these. Each returns NULL, or a message that lasts until the next call.
    Nothing but joining and leaving waits for another rank. */
 typedef struct lz_transport {
-    /* If the program has started MPI itself, this sets *borrowed, and `closing` is called when the
-       program begins to shut MPI down. */
-    const char *(*join)(int *rank, int *size, bool *borrowed, void (*closing)(void));
-    /* Shuts down an MPI that is not borrowed. */
+    /* Starts MPI unless the program has, and waits at most that many seconds for it, if not 0.
+       `closing` is called when anything begins to shut MPI down. */
+    const char *(*join)(int patience, void (*closing)(void), int *rank, int *size);
+    /* Shuts MPI down, if `join` started it. */
     void (*leave)(void);
 
     /* These begin transfers: at most one gather, or one send and one receive for each rank. */

@@ -184,7 +184,7 @@ void lz_world_note_failed_run(void)
 static bool say_goodbye(const char *text, bool has_failed)
 {
     if (getpid() != world.process || pthread_mutex_trylock(&world.lock) != 0)
-        return false;
+        return false; /* this is a forked child, or another thread is in a round */
     bool agreed = !world.failure &&
                   agree((lz_agenda){text, ENDING}, has_failed ? FAILING_PATIENCE : 0) == LZ_OK;
     bool is_safe = agreed || (world.in_step && !has_failed);
@@ -202,7 +202,7 @@ static void leave_at_exit(int exit_status, __attribute__((unused)) void *unused)
         world.launch.transport->leave();
 }
 
-static void leave_borrowed(void)
+static void leave_with_mpi(void)
 {
     say_goodbye("called MPI_Finalize", false);
 }
@@ -212,9 +212,10 @@ static void leave_borrowed(void)
 static lz_status start_transport(void)
 {
     lz_grid *grid = &world.grid;
-    bool borrowed;
-    LZ_PASS(
-        check(world.launch.transport->join(&grid->rank, &grid->size, &borrowed, leave_borrowed)));
+    const char *error = world.launch.transport->join(world.launch.patience, leave_with_mpi,
+                                                     &grid->rank, &grid->size);
+    if (error)
+        return lz_fail(LZ_ERR_COLLECTIVE, "cannot join the other ranks: %s", error);
     if (world.launch.size && world.launch.size != grid->size)
         return lz_fail(LZ_ERR_COLLECTIVE,
                        "the launcher started %d ranks, but MPI sees %d: use the launcher of the "
@@ -225,7 +226,7 @@ static lz_status start_transport(void)
     if (!world.votes || !world.excerpts)
         return LZ_ERR_MEMORY;
     world.process = getpid();
-    if (!borrowed && on_exit(leave_at_exit, NULL) != 0)
+    if (on_exit(leave_at_exit, NULL) != 0)
         return lz_fail(LZ_ERR_MEMORY, "out of memory");
     return LZ_OK;
 }

@@ -4,7 +4,6 @@ import ctypes
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -167,8 +166,6 @@ def stop(ops, how):
     if own_replica(ops) == 1:
         if how == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
-        if how == "stall":
-            time.sleep(1000)
         sys.exit(int(how))
     sys.exit(failure_of(lambda: ones_summed(ops)))
 

@@ -367,6 +367,21 @@ def test_collectives_in_loops_and_branches(run_ranks, rng, env):
     np.testing.assert_array_equal(results, [[u[0], v[0], x[0] - x[1]], [u[1], v[1], x[1]]])
 
 
+def test_sizes_that_follow_from_the_group_may_be_left_open(run_ranks):
+    text = f"""
+    func.func @main(%x: tensor<?xf32>) -> (tensor<?xf32>, tensor<*xf32>) {{
+      %all = "stablehlo.all_gather"(%x) {{{PAIR}, all_gather_dim = 0 : i64}}
+          : (tensor<?xf32>) -> tensor<?xf32>
+      %part = "stablehlo.reduce_scatter"(%x) {reducer("f4")} {{{PAIR}, scatter_dimension = 0 : i64}}
+          : (tensor<?xf32>) -> tensor<?xf32>
+      %any = tensor.cast %part : tensor<?xf32> to tensor<*xf32>
+      {summed("%sum", "%any", "tensor<*xf32>")}
+      return %all, %sum : tensor<?xf32>, tensor<*xf32>
+    }}"""
+    for gathered, sums in run_ranks(text, [[np.array([1, 2], "f4")], [np.array([30, 40], "f4")]]):
+        assert (gathered.tolist(), sums.tolist()) == ([1, 2, 30, 40], [73])
+
+
 # Mistakes
 
 X = np.ones(4, "f4")

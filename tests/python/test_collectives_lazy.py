@@ -149,9 +149,10 @@ def test_a_rank_that_is_killed_ends_the_job(build):
     assert "signal 9" in finish(start(build, scene("stop", 2, "kill")), fails=True)
 
 
-def test_a_silent_rank_is_waited_for_only_so_long(build):
-    output = launch(build, scene("stop", 2, "stall"), fails=True, env={"LAZULI_COLLECTIVE_TIMEOUT": "2"})
-    assert "rank 0 has waited 2 s for the others" in output
+def test_a_rank_that_never_joins_is_waited_for_only_so_long(build):
+    commands = [["sleep", 1000], [build / "examples/train"]]
+    output = launch(build, commands, fails=True, env={"LAZULI_COLLECTIVE_TIMEOUT": "1"})
+    assert "cannot join the other ranks: some rank has not joined" in output
 
 
 def test_a_program_may_start_and_end_mpi_itself(build):

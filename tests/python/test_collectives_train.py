@@ -28,11 +28,11 @@ def test_replicas_follow_one_process_with_all_their_batches(build, tmp_path, siz
     np.testing.assert_allclose(losses(tmp_path / "many"), losses(tmp_path / "one"), rtol=0, atol=1e-4)
 
 
-def start_training(build, checkpoint, until):
+def start_training(build, checkpoint, until, env=None):
     """Gives the job, once it has printed that, and the process of its second rank."""
     train = [build / "examples/train", *SMALL, "--steps", 10**6, "--checkpoint", checkpoint]
     noted = checkpoint.with_name("process")
-    job = start(build, [train, ["sh", "-c", 'echo $$ > "$0"; exec "$@"', noted, *train]])
+    job = start(build, [train, ["sh", "-c", 'echo $$ > "$0"; exec "$@"', noted, *train]], env)
     assert any(until in line for line in job.stdout)
     return job, int(noted.read_text())
 
@@ -55,3 +55,11 @@ def test_replicas_must_resume_from_the_same_step(build, tmp_path):
     launch(build, [[*train, tmp_path / "seen"]] * 2)
     output = launch(build, [[*train, tmp_path / "seen"], [*train, tmp_path / "unseen"]], fails=True)
     assert "replica 1 does not see the checkpoint" in output
+
+
+def test_a_silent_replica_is_waited_for_only_so_long(build, tmp_path):
+    job, second = start_training(
+        build, tmp_path / "checkpoint", "step 1/", {"LAZULI_COLLECTIVE_TIMEOUT": "4"}
+    )
+    os.kill(second, signal.SIGSTOP)
+    assert "rank 0 has waited 4 s for the others" in finish(job, fails=True)
