@@ -53,7 +53,7 @@ $(VENV)/installed: tests/requirements.txt
 run: ready
 	$(BUILD)/examples/train
 
-test: ready $(VENV)/installed
+test: $(VENV)/installed ready
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure -j $(shell nproc)
 	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs tests/python
