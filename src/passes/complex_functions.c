@@ -70,7 +70,7 @@ static const char *const formulas[LZ_OP_COUNT] = {
 
     /* The denominator is (cosh(2x) + cos(2y)) / 2, as a sum that cannot cancel. */
     [LZ_OP_TANH] = "z, x, y: s = sinh(x); c = cos(y); d = s*s + c*c; far = abs(x) > 22;"
-        "complex(far ? copysign(1, x) : s * cosh(x) / d,"
+        "complex(isinf(x) | far & finite(y) ? copysign(1, x) : s * cosh(x) / d,"
         "        y == 0 ? y : isinf(x) & !finite(y) ? 0 :"
         "        sin(y) * c * (far ? 4 * exp(-2*abs(x)) : 1) / (far ? 1 : d))",
 

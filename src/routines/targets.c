@@ -32,7 +32,19 @@ static lz_status refuse_on_host(const lz_target_call *call, void *const *buffers
     return lz_fail(LZ_ERR_UNSUPPORTED, "it is only for the compiler's own use on a GPU");
 }
 
-static const lz_target gpu_targets[] = {
+static lz_status do_nothing(const lz_target_call *call, void *const *buffers, void *workspace)
+{
+    (void)call, (void)buffers, (void)workspace;
+    return LZ_OK;
+}
+
+static lz_status require_no_results(lz_target_call *call)
+{
+    return call->n_results ? lz_fail(LZ_ERR_PROGRAM, "it has no results") : LZ_OK;
+}
+
+static const lz_target own_targets[] = {
+    {"dce_sink", require_no_results, .run = do_nothing}, /* JAX's way to have a value computed */
     {LZ_TARGET_GPU_ATTENTION, .run = refuse_on_host},
     {LZ_TARGET_GPU_FFT, prepare_for_gpu, .run = refuse_on_host},
     {LZ_TARGET_GPU_IFFT, prepare_for_gpu, .run = refuse_on_host},
@@ -41,9 +53,9 @@ static const lz_target gpu_targets[] = {
 
 const lz_target *lz_target_find(const char *name)
 {
-    for (int i = 0; i < LZ_COUNT_OF(gpu_targets); i++)
-        if (strcmp(gpu_targets[i].name, name) == 0)
-            return &gpu_targets[i];
+    for (int i = 0; i < LZ_COUNT_OF(own_targets); i++)
+        if (strcmp(own_targets[i].name, name) == 0)
+            return &own_targets[i];
     for (const lz_target *target = lz_lapack_targets; target->name; target++)
         if (strcmp(target->name, name) == 0)
             return target;

@@ -63,6 +63,23 @@ def test_a_training_step(rng):
     assert_agrees(step, rng.normal(size=(4, 3)).astype("f"), rng.normal(size=(5, 4)).astype("f"))
 
 
+def test_complex_tanh_where_a_part_is_not_finite():
+    parts = [-1e30, 30, 1, np.inf, np.nan]
+    z = np.array([complex(x, y) for x in parts for y in parts], np.complex64)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(np.asarray(jnp.tanh(z)).view("f"), np.tanh(z).view("f"), atol=1e-6)
+
+
+def test_a_sink_has_its_operand_computed():
+    seen = []
+
+    def function(x):
+        lax.dce_sink(jax.pure_callback(lambda a: seen.append(1) or a, x, x), prevent_mlir_dce=True)
+        return x
+
+    assert jax.jit(function)(2.0) == 2 and seen == [1]
+
+
 # Transfers
 
 
