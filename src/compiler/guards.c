@@ -29,7 +29,8 @@ static void *place(char **next, int64_t bytes, lz_guard side, const void *conten
     char *pages = *next;
     int64_t open = lz_round_up(bytes, getpagesize());
     *next += room_for(bytes);
-    if (mprotect(pages, open, PROT_READ | PROT_WRITE) != 0)
+    /* qemu refuses an empty range. */
+    if (open && mprotect(pages, open, PROT_READ | PROT_WRITE) != 0)
         return NULL;
     char *buffer = side == LZ_GUARD_END ? pages + open - bytes : pages;
     return contents ? memcpy(buffer, contents, bytes) : memset(buffer, UNWRITTEN, bytes);

@@ -12,35 +12,32 @@ enum { FIRST_CALLEE_SAVED = 19, FRAME_POINTER = 29 };
 enum { VECTOR_BYTES = 16, OVER_THE_NEXT = 8 };
 
 /* The lane ops that are one instruction, for i32 (and bool), i64, f32 and f64. */
-static const struct direct {
-    uint8_t by_lane[4];
-    bool reversed; /* it takes the operands the other way round */
-} direct[LZ_KOP_COUNT] = {
-    [LZ_K_ADD] = {{A64_ADD, A64_ADD_WIDE, A64_FADD, A64_FADD_WIDE}},
-    [LZ_K_SUB] = {{A64_SUB, A64_SUB_WIDE, A64_FSUB, A64_FSUB_WIDE}},
-    [LZ_K_MUL] = {{A64_MUL, 0, A64_FMUL, A64_FMUL_WIDE}},
-    [LZ_K_DIV] = {{0, 0, A64_FDIV, A64_FDIV_WIDE}},
-    [LZ_K_MIN] = {{A64_SMIN, 0, A64_FMIN, A64_FMIN_WIDE}},
-    [LZ_K_MAX] = {{A64_SMAX, 0, A64_FMAX, A64_FMAX_WIDE}},
-    [LZ_K_UMIN] = {{A64_UMIN}},
-    [LZ_K_UMAX] = {{A64_UMAX}},
-    [LZ_K_AND] = {{A64_AND, A64_AND, A64_AND, A64_AND}},
-    [LZ_K_OR] = {{A64_ORR, A64_ORR, A64_ORR, A64_ORR}},
-    [LZ_K_XOR] = {{A64_EOR, A64_EOR, A64_EOR, A64_EOR}},
-    [LZ_K_EQ] = {{A64_CMEQ, A64_CMEQ_WIDE, A64_FCMEQ, A64_FCMEQ_WIDE}},
-    [LZ_K_LT] = {{A64_CMGT, A64_CMGT_WIDE, A64_FCMGT, A64_FCMGT_WIDE}, true},
-    [LZ_K_LE] = {{0, 0, A64_FCMGE, A64_FCMGE_WIDE}, true},
-    [LZ_K_CLZ] = {{A64_CLZ}},
-    [LZ_K_SQRT] = {{0, 0, A64_FSQRT, A64_FSQRT_WIDE}},
-    [LZ_K_FLOOR] = {{0, 0, A64_FRINTM, A64_FRINTM_WIDE}},
-    [LZ_K_CEIL] = {{0, 0, A64_FRINTP, A64_FRINTP_WIDE}},
-    [LZ_K_NEAREST] = {{0, 0, A64_FRINTN, A64_FRINTN_WIDE}},
+static const uint8_t direct[LZ_KOP_COUNT][4] = {
+    [LZ_K_ADD] = {A64_ADD, A64_ADD_WIDE, A64_FADD, A64_FADD_WIDE},
+    [LZ_K_SUB] = {A64_SUB, A64_SUB_WIDE, A64_FSUB, A64_FSUB_WIDE},
+    [LZ_K_MUL] = {A64_MUL, 0, A64_FMUL, A64_FMUL_WIDE},
+    [LZ_K_DIV] = {0, 0, A64_FDIV, A64_FDIV_WIDE},
+    [LZ_K_MIN] = {A64_SMIN, 0, A64_FMIN, A64_FMIN_WIDE},
+    [LZ_K_MAX] = {A64_SMAX, 0, A64_FMAX, A64_FMAX_WIDE},
+    [LZ_K_UMIN] = {A64_UMIN},
+    [LZ_K_UMAX] = {A64_UMAX},
+    [LZ_K_AND] = {A64_AND, A64_AND, A64_AND, A64_AND},
+    [LZ_K_OR] = {A64_ORR, A64_ORR, A64_ORR, A64_ORR},
+    [LZ_K_XOR] = {A64_EOR, A64_EOR, A64_EOR, A64_EOR},
+    [LZ_K_EQ] = {A64_CMEQ, A64_CMEQ_WIDE, A64_FCMEQ, A64_FCMEQ_WIDE},
+    [LZ_K_LT] = {A64_CMGT, A64_CMGT_WIDE, A64_FCMGT, A64_FCMGT_WIDE},
+    [LZ_K_LE] = {0, 0, A64_FCMGE, A64_FCMGE_WIDE},
+    [LZ_K_CLZ] = {A64_CLZ},
+    [LZ_K_SQRT] = {0, 0, A64_FSQRT, A64_FSQRT_WIDE},
+    [LZ_K_FLOOR] = {0, 0, A64_FRINTM, A64_FRINTM_WIDE},
+    [LZ_K_CEIL] = {0, 0, A64_FRINTP, A64_FRINTP_WIDE},
+    [LZ_K_NEAREST] = {0, 0, A64_FRINTN, A64_FRINTN_WIDE},
 };
 _Static_assert(A64_OP_COUNT <= UINT8_MAX, "the table keeps an op in a byte");
 
 static a64_op direct_op(lz_opcode code)
 {
-    return direct[code.op].by_lane[code.from == LZ_LANE_BOOL ? 0 : code.from - LZ_LANE_I32];
+    return direct[code.op][code.from == LZ_LANE_BOOL ? 0 : code.from - LZ_LANE_I32];
 }
 
 static bool has(lz_opcode code)
@@ -471,14 +468,16 @@ static void composite_op(lz_assembler *a, const lz_minstr *m, int out, int x, in
         emit2(a, A64_FCVTN_H, out, x);
         emit2(a, A64_UXTL_H, out, out);
         break;
-    default: assert(op == LZ_K_CONVERT || op == LZ_K_UCONVERT); convert(a, m, out, x, y);
+    case LZ_K_CONVERT:
+    case LZ_K_UCONVERT: convert(a, m, out, x, y); break;
+    default: assert(!"a lane op that `has` must refuse");
     }
 }
 
 static void lane_op(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_place *in)
 {
     a64_op op = direct_op(m->code);
-    bool reversed = direct[m->code.op].reversed;
+    bool reversed = m->code.op == LZ_K_LT || m->code.op == LZ_K_LE; /* there is only "greater" */
     if (op) {
         emit3(a, op, out.at, in[reversed].at, in[!reversed].at);
     } else if (m->code.op == LZ_K_FMA) {
