@@ -47,7 +47,8 @@ ready: packages
 $(VENV)/installed: tests/requirements.txt
 	@$(call apt_install,$(TEST_PACKAGES))
 	python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet --no-compile -r $<
+	$(PYTHON) -m pip install --quiet uv
+	$(PYTHON) -m uv pip install --quiet -r $<
 	touch $@
 
 run: ready
@@ -56,7 +57,7 @@ run: ready
 test: $(VENV)/installed ready
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure -j $(shell nproc)
-	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs tests/python
+	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q -rs -n auto --maxprocesses 8 --dist loadfile tests/python
 
 sanitized: packages $(VENV)/installed
 	@$(call apt_install,$(SANITIZER_PACKAGES))
