@@ -1,7 +1,6 @@
 """Times recording and running a cached graph of ten ops on tiny tensors, beside a warm jax.jit call."""
 
 import argparse
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -19,14 +18,15 @@ def graph(x: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.maximum((a + b) / y, x)
 
 
-def time_jax(x: jax.Array, y: jax.Array, calls: int = 1000, batches: int = 21) -> float:
+def time_jax(x: jax.Array, y: jax.Array, calls: int = 50, batches: int = 400) -> float:
+    """In the fastest batch. They are short, so that some run undisturbed even on a busy machine."""
     times = []
     for _ in range(batches):
         began = time.perf_counter()
         for _ in range(calls):
             graph(x, y).block_until_ready()
         times.append((time.perf_counter() - began) / calls * 1e6)
-    return statistics.median(times)
+    return min(times)
 
 
 def main() -> None:
