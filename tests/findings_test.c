@@ -27,12 +27,16 @@ static lz_status call(const lz_entry *entry)
     return status;
 }
 
+/* What the compiler shows of a program can be read back. */
 static lz_status compile(const lz_entry *entry)
 {
-    lz_executable *executable;
-    lz_status status =
-        lz_entry_compile(entry, NULL, lz_entry_signature(entry)->n_arguments, NULL, &executable);
-    lz_executable_free(executable);
+    char *text;
+    int n = lz_entry_signature(entry)->n_arguments;
+    LZ_PASS(lz_entry_show(entry, NULL, n, NULL, LZ_STAGE_OPTIMIZED, &text));
+    lz_program *program;
+    lz_status status = lz_program_parse("optimized", text, strlen(text), &program);
+    lz_program_free(program);
+    lz_text_free(text);
     return status;
 }
 

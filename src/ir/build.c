@@ -17,6 +17,7 @@ static lz_attr *copy_attrs(const lz_verifier *v, const lz_attr *from, int count)
             lz_dense *dense = LZ_COPY(arena, attr->dense, 1);
             lz_check_limits(v, dense->type);
             dense->type = lz_type_copy(arena, dense->type);
+            dense->type.is_index &= !v->b->rewrite; /* as the node's type will be */
             attr->dense = dense;
         }
     }

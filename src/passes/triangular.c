@@ -128,6 +128,17 @@ static lz_value *factor(lz_builder *b, lz_value *a)
                    stacked(b, below, second, 2), 1);
 }
 
+/* Each pair of blocks in a factorisation, and each block in a solve, takes more than ten ops. */
+static void check_order(const lz_builder *b, const lz_node *node, const lz_value *a)
+{
+    int64_t order = a->type.dims[1];
+    double blocks = (double)order / LARGEST_BLOCK;
+    if (10 * (node->op == LZ_OP_CHOLESKY ? blocks * blocks / 2 : blocks) > LZ_MAX_NODES)
+        lz_throw_at(b->module, node->at, LZ_ERR_LIMIT,
+                    "%s: a matrix of order %lld would take it past the limit of %d ops",
+                    lz_op_name(node->op), (long long)order, LZ_MAX_NODES);
+}
+
 /* Narrow floats are computed in f32. */
 static lz_value *as_batch(lz_builder *b, lz_value *x)
 {
@@ -157,6 +168,7 @@ bool lz_rule_triangular_solve(lz_builder *b, const lz_node *node, lz_value **res
         a = lz_build_reverse(b, a, LZ_INTS(1, 2));
         x = lz_build_reverse(b, x, LZ_INTS(1));
     }
+    check_order(b, node, a);
     x = solve(b, a, x, lz_attr_int(node, LZ_A_UNIT_DIAGONAL));
     x = upper ? lz_build_reverse(b, x, LZ_INTS(1)) : x;
     return give_batch(b, node, results, left ? x : lz_build_flipped(b, x));
@@ -170,6 +182,8 @@ bool lz_rule_cholesky(lz_builder *b, const lz_node *node, lz_value **results)
     lz_value *a = as_batch(b, node->in[0]);
     int64_t n = a->type.dims[1];
     bool calls = lz_traits_of(b)->gpu_targets && n > 2 * LARGEST_BLOCK && a->type.dims[0] <= n / 16;
+    if (!calls)
+        check_order(b, node, a);
     a = lower ? a : lz_build_flipped(b, a);
     a = calls ? lz_build_call_on(b, LZ_TARGET_GPU_CHOLESKY, a) : factor(b, a);
     lz_value *last = lz_build_slice_axis(b, rows_of(b, a, n - 1, n), 2, n - 1, n);

@@ -74,16 +74,27 @@ static void store(lz_planner *p, const lz_value *value)
         p->homes[value->node->out[i].id] = LZ_HOME_BUFFER;
 }
 
+/* No memory could hold more, and no run work through it. Below this, costs cannot overflow. */
+static void check_size(const lz_planner *p, const lz_value *value)
+{
+    if (lz_count_of(value) > INT64_C(1) << 48)
+        lz_throw_at(p->module, value->node ? value->node->at : (lz_location){0}, LZ_ERR_MEMORY,
+                    "out of memory: %s is past the limit of 2^48 elements",
+                    lz_type_describe(value->type).text);
+}
+
 static void note_regions(lz_planner *p, const lz_region *region)
 {
     for (int i = 0; i < region->n_args; i++) {
         lz_facts_of(p, &region->args[i])->region = region;
+        check_size(p, &region->args[i]);
         store(p, &region->args[i]);
     }
     LZ_EACH_NODE (node, region) {
         lz_role role = lz_role_of(p, node);
         for (int i = 0; i < node->n_out; i++) {
             lz_facts_of(p, &node->out[i])->region = region;
+            check_size(p, &node->out[i]);
             if (role != LZ_ROLE_STAGE || node->op == LZ_OP_COPY || lz_needs_reduction_loop(node))
                 store(p, &node->out[i]);
         }
