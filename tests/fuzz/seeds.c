@@ -1,5 +1,5 @@
 /* fuzz_seeds FILE... prints a small program for each op in the files' functions, which returns
-   that op's results. */
+   that op's results; and the same with their sizes unknown, which stays valid if others change. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,6 +15,22 @@ typedef struct sample {
     bool found;
 } sample;
 
+static void print(lz_module *module)
+{
+    lz_text text = {.arena = &module->arena};
+    lz_print_module(&text, module);
+    printf("%s// -----\n", text.at);
+}
+
+static bool forget_sizes(lz_type *type)
+{
+    static const int64_t unknown[LZ_MAX_RANK] = {[0 ... LZ_MAX_RANK - 1] = LZ_DYNAMIC};
+    if (type->kind != LZ_TYPE_TENSOR || type->rank < 1)
+        return false;
+    type->dims = unknown;
+    return true;
+}
+
 static void print_up_to(lz_module *module, lz_function *function, lz_node *node)
 {
     lz_region *body = function->body;
@@ -27,9 +43,9 @@ static void print_up_to(lz_module *module, lz_function *function, lz_node *node)
     lz_prune(module, body);
     module->functions = function;
     function->next = NULL;
-    lz_text text = {.arena = &module->arena};
-    lz_print_module(&text, module);
-    printf("%s// -----\n", text.at);
+    print(module);
+    if (node->n_out && !lz_op_has(node->op, LZ_ELEMENTWISE) && forget_sizes(&node->out->type))
+        print(module);
 }
 
 static void print_op(void *context)
