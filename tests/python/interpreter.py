@@ -6,6 +6,7 @@ MLIR parses the text. A region is applied to whole arrays at once, so it must be
 import functools
 import itertools
 import operator
+import re
 
 import ml_dtypes
 import numpy as np
@@ -171,18 +172,16 @@ def compare(node, x, y):
 
 @op
 def constant(node):
-    value, dtype = node["value"], node.dtype
-    if dtype.kind == "c":
-        return np.array(value).reshape(node.shape)
-    if value.is_splat:
-        return np.full(node.shape, np.array(number(value.get_splat_value(), dtype)).astype(dtype))
-    if dtype != BFLOAT16:
-        return np.array(list(value), dtype).reshape(node.shape) if dtype.kind == "b" else np.array(value)
-    return np.array(list(value), "f4").reshape(node.shape)
+    """From its text, since MLIR's bindings cannot give every type."""
+    words = re.findall(r"[-+.\w]+", str(node["value"]).split(">")[0])[1:]
+    elements = np.array([element(word, node.dtype) for word in words], node.dtype)
+    return np.resize(elements, node.shape)
 
 
-def number(attribute, dtype):
-    return attribute.value % 2**64 if dtype.kind == "u" else attribute.value
+def element(word, dtype):
+    if word.startswith("0x"):
+        return np.array(int(word, 16), f"u{dtype.itemsize}").view(dtype)
+    return word == "true" if dtype.kind == "b" else float(word) if is_float(dtype) else int(word)
 
 
 # Moving elements
