@@ -2,7 +2,8 @@
 # LD_LIBRARY_PATH, programs run on it. With driver_only/, the real NVRTC compiles kernels that are
 # then not run.
 file(GLOB stand_in_sources CONFIGURE_DEPENDS *.c)
-add_library(cuda_stand_in MODULE ${stand_in_sources})
+add_library(cuda_stand_in MODULE ${stand_in_sources} ${PROJECT_SOURCE_DIR}/src/base/dtype.c)
+target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(cuda_stand_in SYSTEM PRIVATE ${LAZULI_CUDA_INCLUDES})
 target_compile_definitions(cuda_stand_in PRIVATE STAND_IN_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 # It changes stacks with longjmp, which checked builds take for a mistake.

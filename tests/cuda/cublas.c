@@ -1,7 +1,7 @@
 /* cuBLASLt: D = alpha * op(A) * op(B) + beta * C + bias, on column-major matrices. */
 #include <cublasLt.h>
-#include <math.h>
 
+#include "base/dtype.h"
 #include "stand_in.h"
 
 enum { WORKSPACE_BYTES = 1000 };
@@ -128,40 +128,31 @@ typedef struct matmul {
     void *workspace;
 } matmul;
 
+static lz_dtype dtype_of(cudaDataType type)
+{
+    return type == CUDA_R_64F   ? LZ_F64
+           : type == CUDA_R_32F ? LZ_F32
+           : type == CUDA_R_16F ? LZ_F16
+                                : LZ_BF16;
+}
+
 static int bytes_of(cudaDataType type)
 {
-    return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+    return lz_dtypes[dtype_of(type)].bytes;
 }
 
 static double element(cudaDataType type, const void *elements, int64_t i)
 {
-    switch (type) {
-    case CUDA_R_64F: return ((const double *)elements)[i];
-    case CUDA_R_32F: return ((const float *)elements)[i];
-    case CUDA_R_16F: return ((const _Float16 *)elements)[i];
-    default:
-        return (union {
-                   uint32_t bits;
-                   float x;
-               }){(uint32_t)((const uint16_t *)elements)[i] << 16}
-            .x;
-    }
+    const char *at = (const char *)elements + i * bytes_of(type);
+    return type == CUDA_R_32F
+               ? *(const float *)at
+               : lz_float_decode(dtype_of(type), lz_element_load(dtype_of(type), at));
 }
 
 static void set_element(cudaDataType type, void *elements, int64_t i, double x)
 {
-    uint32_t bits = (union {
-                        float x;
-                        uint32_t bits;
-                    }){(float)x}
-                        .bits;
-    switch (type) {
-    case CUDA_R_64F: ((double *)elements)[i] = x; break;
-    case CUDA_R_32F: ((float *)elements)[i] = (float)x; break;
-    case CUDA_R_16F: ((_Float16 *)elements)[i] = (_Float16)x; break;
-    default:
-        ((uint16_t *)elements)[i] = isnan(x) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-    }
+    lz_element_store(dtype_of(type), (char *)elements + i * bytes_of(type),
+                     lz_float_encode(dtype_of(type), x));
 }
 
 static int64_t index_in(const layout *l, int64_t batch, int64_t row, int64_t column)

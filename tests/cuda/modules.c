@@ -62,8 +62,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int n_options, const char 
     for (int i = 0; i < n_options; i++)
         uncontracted |= strcmp(options[i], "--fmad=false") == 0;
     REQUIRE(uncontracted);
-    char *words[] = {"sh", STAND_IN_FOLDER "/compile.sh", program->source.path,
-                     program->object.path, NULL};
+    char script[] = STAND_IN_FOLDER "/compile.sh";
+    char *words[] = {"sh", script, program->source.path, program->object.path, NULL};
     pid_t child;
     int status;
     REQUIRE(posix_spawnp(&child, *words, NULL, NULL, words, environ) == 0);

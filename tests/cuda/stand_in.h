@@ -42,8 +42,8 @@ bool fails_now(void);
 /* threads.c */
 
 extern struct emulation emulation;
-/* Runs the body as each thread of block emulation.block. */
-void run_block(void (*body)(void *const *arguments), void *const *arguments, bool backward);
+/* Runs the kernel as each thread of block emulation.block. */
+void run_block(void (*kernel)(void *const *arguments), void *const *given, bool backward);
 
 /* Rounds as tensor cores do when they take an f32 as TF32. */
 static inline double as_tf32(float x)

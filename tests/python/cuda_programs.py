@@ -204,7 +204,12 @@ def attention():
         "plain": (lambda q, k: jax.nn.softmax(q @ k.T) @ k, real(130, 64) / 8, real(130, 64)),
         "weights needed": (shown, real(130, 64) / 8, real(130, 64)),
     }
-    uses = ["attending<16, ALIGNED, ABSENT>", "attending<24, STRIDED, STRIDED>", "attending<64, ABSENT", "Matmul"]
+    uses = [
+        "attending<16, ALIGNED, ABSENT>",
+        "attending<24, STRIDED, STRIDED>",
+        "attending<64, ABSENT",
+        "Matmul",
+    ]
     return Group(cases, uses, tolerance=3e-2)
 
 

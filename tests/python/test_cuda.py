@@ -338,7 +338,12 @@ def test_nvrtc_compiles_the_kernels_without_spilling(lazuli, architecture, group
     for make in groups:
         code = listing(lazuli, lowered(make)[1]).split("// The commands:")[0]
         pieces |= dict.fromkeys(
-            map(str.strip, re.split(r'(?=extern "C")|(?=\n\n// (?:Stable sorting|What is done|Attention without))', code))
+            map(
+                str.strip,
+                re.split(
+                    r'(?=extern "C")|(?=\n\n// (?:Stable sorting|What is done|Attention without))', code
+                ),
+            )
         )
     ptx, log = compiled_by_nvrtc("\n".join(pieces), architecture)
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
