@@ -18,8 +18,8 @@ typedef struct lz_call_area {
     char saved[1024];
 } lz_call_area;
 
-/* What native code calls for a lane op that it lacks. The request is lz_call_request's. */
-void lz_native_call(uint64_t request, lz_call_area *area);
+/* What native code calls for a lane op that it lacks. The bits are lz_call_request's. */
+void lz_native_call(uint64_t bits, lz_call_area *area);
 uint64_t lz_call_request(lz_opcode code, int lanes);
 
 /* In the ops on memory the address is in[0] + (in[1] << shift) + number, and code is that of
