@@ -9,6 +9,12 @@ static inline int64_t lz_count_of(const lz_value *value)
     return lz_type_elements(value->type);
 }
 
+/* The last axis is 1. */
+static inline int64_t lz_size_from_end(const lz_value *x, int i)
+{
+    return x->type.dims[x->type.rank - i];
+}
+
 /* The product of dims[from] up to dims[to - 1]. */
 static inline int64_t lz_product_of(const int64_t *dims, int from, int to)
 {

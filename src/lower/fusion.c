@@ -95,11 +95,6 @@ static void prepare_totals(pass *p)
     p->totals = (lz_carried){ops.n, LZ_NEW(arena, lz_expr *, ops.n), reorders ? ops.at : NULL};
 }
 
-static int64_t domain_of(const lz_node *node)
-{
-    return lz_count_of(lz_needs_reduction_loop(node) ? node->in[0] : node->out);
-}
-
 static void place_scratch_rows(fusing *f, const lz_index *row)
 {
     for (int i = 0; i < f->fusion->n_stages; i++) {
@@ -125,7 +120,7 @@ static void build_row(void *context, const lz_index *row)
             stage++;
         p.end = stage;
         prepare_totals(&p);
-        int64_t results = domain_of(p.begin->node) / p.reduced / f->fusion->rows;
+        int64_t results = lz_domain_of(p.begin->node) / p.reduced / f->fusion->rows;
         p.first_result = lz_index_scale(&f->l.k, row, results);
         lz_nest_build(&f->l.k, &(lz_nest){LZ_LOOP_PARALLEL, results, build_result, &p, {0}, false});
     }
@@ -162,7 +157,7 @@ lz_lowered lz_lower_fusion(lz_lowering_context context, const lz_fusion *fusion)
     }
     bool large = false;
     for (int i = 0; i < fusion->n_stages; i++)
-        large |= domain_of(fusion->stages[i].node) >= LEAST_FOR_PARTS;
+        large |= lz_domain_of(fusion->stages[i].node) >= LEAST_FOR_PARTS;
     lz_nest_build(&f.l.k, &(lz_nest){LZ_LOOP_PARALLEL, fusion->rows, build_row, &f, {0}, large});
     return lz_lowering_finish(&f.l);
 }

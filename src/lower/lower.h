@@ -47,6 +47,12 @@ static inline bool lz_needs_reduction_loop(const lz_node *node)
     return lz_reduced_count(node) > LZ_MOST_UNROLLED;
 }
 
+/* How many elements a stage's loops work through. */
+static inline int64_t lz_domain_of(const lz_node *node)
+{
+    return lz_count_of(lz_needs_reduction_loop(node) ? node->in[0] : node->out);
+}
+
 /* Stages, in order of their passes, that are computed together a row at a time. Row r of a value is
    the r-th of `rows` equal parts of its elements, and a stage reads only that row of the others. */
 typedef struct lz_fusion {

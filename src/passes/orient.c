@@ -19,11 +19,6 @@ static bool is_used_once(const orienter *o, const lz_value *x)
     return x->id < o->n_counted && o->uses[x->id] == 1;
 }
 
-static int64_t size_from_end(const lz_value *x, int i)
-{
-    return x->type.dims[x->type.rank - i];
-}
-
 /* The transpose of x * y is y' * x'. */
 static lz_value *flip(orienter *o, const lz_node *node)
 {
@@ -32,8 +27,8 @@ static lz_value *flip(orienter *o, const lz_node *node)
         return NULL;
     lz_strided view;
     lz_strided_of_view(&view, node);
-    int64_t columns = size_from_end(product->out, 1);
-    if (!view.rank || size_from_end(product->out, 2) == 1 || columns == 1 ||
+    int64_t columns = lz_size_from_end(product->out, 1);
+    if (!view.rank || lz_size_from_end(product->out, 2) == 1 || columns == 1 ||
         view.strides[view.rank - 1] != columns)
         return NULL;
     lz_builder *b = &o->rewriter.builder;
@@ -95,7 +90,7 @@ static order inverse_of(const order *rows)
 
 static lz_value *in_order(lz_builder *b, lz_value *x, order rows)
 {
-    int64_t length = size_from_end(x, 1);
+    int64_t length = lz_size_from_end(x, 1);
     for (int i = 0; i < rows.n; i++)
         rows.strides[i] *= length;
     rows.sizes[rows.n] = length;
@@ -108,7 +103,8 @@ static lz_value *in_order(lz_builder *b, lz_value *x, order rows)
 static lz_value *multiply_in_order(lz_builder *b, const lz_node *product, lz_value *x, order rows)
 {
     lz_value *y = product->in[1];
-    int64_t m = size_from_end(product->out, 2), k = size_from_end(y, 2), n = size_from_end(y, 1);
+    int64_t m = lz_size_from_end(product->out, 2), k = lz_size_from_end(y, 2),
+            n = lz_size_from_end(y, 1);
     int last = rows.n - 1;
     if (last > LZ_GEMM_BATCH_AXES || rows.sizes[last] < FEWEST_ROWS || rows.strides[last] >= m)
         return NULL;
@@ -140,8 +136,8 @@ static lz_value *reorder_result(orienter *o, const lz_node *view, const lz_value
     if (!node || !is_used_once(o, x) || depth == LONGEST_CHAIN)
         return NULL;
     if (node->op == LZ_OP_DOT_GENERAL) {
-        if (!order_of(view, size_from_end(x, 1), &rows) ||
-            size_from_end(node->in[0], 1) > 2 * size_from_end(x, 1))
+        if (!order_of(view, lz_size_from_end(x, 1), &rows) ||
+            lz_size_from_end(node->in[0], 1) > 2 * lz_size_from_end(x, 1))
             return NULL;
         lz_value *product = multiply_in_order(b, node, in_order(b, node->in[0], rows), rows);
         return product ? lz_build_reshape(b, product, lz_shape_of(view->out->type)) : NULL;
@@ -166,7 +162,7 @@ static lz_value *reorder_result(orienter *o, const lz_node *view, const lz_value
 static lz_value *reorder_operand(lz_builder *b, const lz_node *product, const lz_value *x)
 {
     const lz_node *view = lz_producer(x, LZ_OP_VIEW);
-    int64_t depth = size_from_end(x, 1);
+    int64_t depth = lz_size_from_end(x, 1);
     order rows;
     if (!view || !view->in[0]->node || !lz_is_elementwise(view->in[0]->node->op) ||
         !order_of(view, depth, &rows))
@@ -184,14 +180,14 @@ static lz_value *reorder_operand(lz_builder *b, const lz_node *product, const lz
 static lz_value *reorder_product(lz_builder *b, const lz_node *product)
 {
     lz_value *x = product->in[0];
-    if (!lz_producer(x, LZ_OP_VIEW) || size_from_end(product->out, 1) > size_from_end(x, 1))
+    if (!lz_producer(x, LZ_OP_VIEW) || lz_size_from_end(product->out, 1) > lz_size_from_end(x, 1))
         return NULL;
     const lz_value *inner = x->node->in[0];
     lz_value *found = reorder_operand(b, product, x);
     for (int i = 0; !found && lz_producer(inner, LZ_OP_VIEW) && i < inner->type.rank; i++) {
-        int64_t m = size_from_end(x, 2), part = inner->type.dims[i];
+        int64_t m = lz_size_from_end(x, 2), part = inner->type.dims[i];
         lz_ints shape = lz_ints_join(b, (lz_ints){x->type.rank - 2, x->type.dims},
-                                     LZ_INTS(m / part, part, size_from_end(x, 1)));
+                                     LZ_INTS(m / part, part, lz_size_from_end(x, 1)));
         if (m % part == 0)
             found = reorder_operand(b, product, lz_build_reshape(b, x, shape));
     }

@@ -18,11 +18,6 @@ enum {
     FEWEST_TILED_COLUMNS = 8,
 };
 
-static bool is_stored(const lz_planner *p, const lz_value *value)
-{
-    return p->homes[value->id] != LZ_HOME_INLINED;
-}
-
 /* What a node reads */
 
 /* The most rows of a view that each lie within that row of its operand. */
@@ -76,7 +71,7 @@ static void read_value(lz_planner *p, lz_value *value, int64_t rows, lz_reads *r
         return;
     f->visit_rows = f->visit == p->visits ? lz_gcd(rows, f->visit_rows) : rows;
     f->visit = p->visits;
-    if (is_stored(p, value))
+    if (lz_is_stored(p, value))
         LZ_PUSH(p->arena, *reads, (lz_read){value, rows});
     else
         read_operands(p, value->node, 0, rows, reads);
@@ -104,14 +99,9 @@ static lz_reads reads_of(lz_planner *p, const lz_node *node, int first, int64_t 
     return reads;
 }
 
-static int64_t domain_of(const lz_node *node)
-{
-    return lz_count_of(lz_needs_reduction_loop(node) ? node->in[0] : node->out);
-}
-
 bool lz_reads_in_step(const lz_node *stage, lz_read read)
 {
-    return read.rows == domain_of(stage) && read.rows == lz_count_of(read.value);
+    return read.rows == lz_domain_of(stage) && read.rows == lz_count_of(read.value);
 }
 
 /* Groups */
@@ -193,7 +183,7 @@ static int64_t rows_if_joined(const lz_planner *p, const lz_group *group, lz_pla
     for (int i = 0; i < stage.n_reads; i++)
         if (lz_facts_of(p, stage.reads[i].value)->producer == group)
             rows = lz_gcd(rows, stage.reads[i].rows);
-    int64_t domain = lz_greatest(group->domain, domain_of(stage.node)), row = domain / rows;
+    int64_t domain = lz_greatest(group->domain, lz_domain_of(stage.node)), row = domain / rows;
     bool unchanged = rows == group->rows && rows == count && domain == group->domain;
     int64_t shortest = p->options.traits->filling_threads ? 1 : SHORTEST_ROW;
     bool fits = rows >= FEWEST_ROWS && row >= shortest && row <= LONGEST_ROW;
@@ -223,7 +213,7 @@ static choice choose_group(const lz_planner *p, const lz_sequence *sequence, lz_
         const lz_facts *f = lz_facts_of(p, read.value);
         lz_group *reader = f->last_reader;
         if (reader && reader->sequence == sequence && (!latest || reader->index > latest->index) &&
-            2 * lz_count_of(read.value) > domain_of(stage.node) &&
+            2 * lz_count_of(read.value) > lz_domain_of(stage.node) &&
             (rows = rows_if_joined(p, reader, stage, lz_gcd(read.rows, f->last_reader_rows))))
             return (choice){reader, rows};
     }
@@ -234,12 +224,12 @@ static choice choose_group(const lz_planner *p, const lz_sequence *sequence, lz_
 
 static void add_stage(lz_planner *p, lz_sequence *sequence, const lz_node *node)
 {
-    lz_reads reads = reads_of(p, node, 0, domain_of(node));
+    lz_reads reads = reads_of(p, node, 0, lz_domain_of(node));
     lz_planned_stage stage = {node, 0, reads.n, reads.at};
     choice c = choose_group(p, sequence, stage);
     lz_group *group = c.group ? c.group : new_group(p, sequence, NULL);
     group->rows = c.group ? c.rows : lz_count_of(node->out);
-    group->domain = lz_greatest(group->domain, domain_of(node));
+    group->domain = lz_greatest(group->domain, lz_domain_of(node));
     define(p, group, node, group->stages.n);
     LZ_PUSH(p->arena, group->stages, stage);
     for (int i = 0; i < reads.n; i++) {
@@ -247,6 +237,15 @@ static void add_stage(lz_planner *p, lz_sequence *sequence, const lz_node *node)
         lz_facts_of(p, reads.at[i].value)->last_reader = group;
         lz_facts_of(p, reads.at[i].value)->last_reader_rows = reads.at[i].rows;
     }
+}
+
+/* Whether an inlined operand can still be stored: no earlier stage has been planned to compute it.
+ */
+static bool is_inlined_once(const lz_planner *p, const lz_value *value)
+{
+    if (lz_is_stored(p, value) || lz_facts_of(p, value)->uses > 1)
+        return false;
+    return !lz_is_reshape(value->node) || is_inlined_once(p, value->node->in[0]);
 }
 
 /* An update is computed from its operands as it is written. If they read what is being updated,
@@ -260,9 +259,8 @@ static lz_reads reads_of_kernel(lz_planner *p, lz_sequence *sequence, const lz_n
         overlaps |= lz_facts_of(p, lz_unreshaped(node->in[i]))->visit == p->visits;
     for (int i = n_updated; overlaps && i < node->n_in; i++) {
         lz_value *operand = lz_unreshaped(node->in[i]);
-        if (is_stored(p, operand) || lz_dense_of(operand) || operand->node->n_out > 1 ||
-            lz_facts_of(p, operand)->region != sequence->region ||
-            lz_facts_of(p, operand)->uses > 1)
+        if (!is_inlined_once(p, node->in[i]) || lz_dense_of(operand) || operand->node->n_out > 1 ||
+            lz_facts_of(p, operand)->region != sequence->region)
             continue;
         add_stage(p, sequence, operand->node);
     }
@@ -324,7 +322,7 @@ static void assign_passes(lz_planner *p, lz_group *group)
             at = (int)lz_greatest(at, source->pass + !together);
         }
         bool loops = lz_needs_reduction_loop(stage->node);
-        pass own = {domain_of(stage->node), loops ? lz_reduced_count(stage->node) : 1,
+        pass own = {lz_domain_of(stage->node), loops ? lz_reduced_count(stage->node) : 1,
                     loops && lz_combiner_of(stage->node->regions[0]) == LZ_OP_COUNT};
         for (; at < passes.n; at++) {
             pass other = passes.at[at];
@@ -357,7 +355,7 @@ static void form_sequence(lz_planner *p, lz_sequence *sequence)
         lz_role role = lz_role_of(p, node);
         if (role != LZ_ROLE_STAGE)
             add_node(p, sequence, node, role);
-        else if (is_stored(p, node->out) &&
+        else if (lz_is_stored(p, node->out) &&
                  (node->op != LZ_OP_CONSTANT || lz_dense_of(node->out)->splat))
             add_stage(p, sequence, node);
     }

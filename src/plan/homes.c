@@ -59,15 +59,10 @@ lz_value *lz_operand_base(const lz_node *node, int i)
                                                                      : operand);
 }
 
-static bool is_stored(const lz_planner *p, const lz_value *value)
-{
-    return p->homes[value->id] != LZ_HOME_INLINED;
-}
-
 /* A node's results are computed together, so all are stored or none. */
 static void store(lz_planner *p, const lz_value *value)
 {
-    if (is_stored(p, value))
+    if (lz_is_stored(p, value))
         return;
     p->homes[value->id] = LZ_HOME_BUFFER;
     for (int i = 0; value->node && i < value->node->n_out; i++)
@@ -171,9 +166,9 @@ static bool is_needed(lz_planner *p, const lz_node *node)
     bool needed = false;
     for (const lz_value *value = node->out; value < node->out + node->n_out; value++) {
         lz_facts *f = lz_facts_of(p, value);
-        if (is_stored(p, value))
+        if (lz_is_stored(p, value))
             f->anchor = NULL;
-        needed |= f->uses || is_stored(p, value);
+        needed |= f->uses || lz_is_stored(p, value);
     }
     return needed;
 }
@@ -237,7 +232,7 @@ static void add_costs(lz_planner *p, const lz_node *node, const lz_value *anchor
         int64_t bytes = lz_type_bytes(operand->type);
         if (!bytes) /* a gather's indices may have no coordinates */
             continue;
-        if (!is_stored(p, operand)) { /* a member's own are 0: they went to the anchor */
+        if (!lz_is_stored(p, operand)) { /* a member's own are 0: they went to the anchor */
             total->size += times * f->size;
             total->work +=
                 lz_count_of(operand) > 1 || lz_count_of(anchor) == 1 ? times * f->work : 0;
@@ -252,7 +247,7 @@ static void add_costs(lz_planner *p, const lz_node *node, const lz_value *anchor
 static void store_base(lz_planner *p, lz_value *value)
 {
     lz_value *base = value;
-    while (lz_producer(base, LZ_OP_VIEW) && !is_stored(p, base) &&
+    while (lz_producer(base, LZ_OP_VIEW) && !lz_is_stored(p, base) &&
            lz_count_of(base) >= lz_count_of(base->node->in[0]))
         base = base->node->in[0];
     store(p, base);

@@ -114,6 +114,11 @@ static inline lz_facts *lz_facts_of(const lz_planner *p, const lz_value *value)
     return &p->facts[value->id];
 }
 
+static inline bool lz_is_stored(const lz_planner *p, const lz_value *value)
+{
+    return p->homes[value->id] != LZ_HOME_INLINED;
+}
+
 /* How a node is carried out. */
 typedef enum lz_role {
     LZ_ROLE_STAGE,   /* within a fusion, or inlined into one */

@@ -14,22 +14,18 @@ static bool is_product(const lz_group *group)
     return group && group->node && group->node->op == LZ_OP_DOT_GENERAL && !group->supply;
 }
 
-static int64_t size_from_end(const lz_value *x, int i)
-{
-    return x->type.dims[x->type.rank - i];
-}
-
 /* The scores must be large beside the operands, which each thread packs whole. */
 static bool shapes_suit(const lz_node *first, const lz_node *second)
 {
-    int64_t rows = size_from_end(first->out, 2), columns = size_from_end(first->out, 1);
+    int64_t rows = lz_size_from_end(first->out, 2), columns = lz_size_from_end(first->out, 1);
     int64_t widest = lz_least(2 * columns, LZ_ATTENTION_WIDEST);
     const lz_value *weights = second->in[0];
     return first->out->type.dtype == weights->type.dtype &&
-           lz_count_of(first->out) == lz_count_of(weights) && size_from_end(weights, 2) == rows &&
-           size_from_end(weights, 1) == columns && rows >= FEWEST_ROWS &&
-           columns >= FEWEST_COLUMNS && lz_count_of(weights) >= FEWEST_SCORES &&
-           size_from_end(first->in[0], 1) <= widest && size_from_end(second->out, 1) <= widest;
+           lz_count_of(first->out) == lz_count_of(weights) &&
+           lz_size_from_end(weights, 2) == rows && lz_size_from_end(weights, 1) == columns &&
+           rows >= FEWEST_ROWS && columns >= FEWEST_COLUMNS &&
+           lz_count_of(weights) >= FEWEST_SCORES && lz_size_from_end(first->in[0], 1) <= widest &&
+           lz_size_from_end(second->out, 1) <= widest;
 }
 
 /* The product whose rows the fusion reads, or NULL. */
@@ -88,14 +84,16 @@ static void find_mask(const lz_planner *p, lz_supply *supply)
         if (user->op == LZ_OP_SELECT && user->in[0] != x)
             break;
     }
-    const lz_node *view = lz_producer(user->in[0], LZ_OP_VIEW);
-    lz_value *base = lz_unreshaped(view ? view->in[0] : user->in[0]);
+    /* Only a buffer that the fusion itself reads is sure to last until then. */
+    const lz_node *view =
+        lz_is_stored(p, user->in[0]) ? NULL : lz_producer(user->in[0], LZ_OP_VIEW);
+    lz_value *base = view ? view->in[0] : user->in[0];
     if (p->homes[base->id] != LZ_HOME_BUFFER)
         return;
     lz_strided strided = {1, 0, {lz_count_of(base)}, {1}};
     if (view)
         lz_strided_of_view(&strided, view);
-    int64_t columns = size_from_end(supply->scores->out, 1);
+    int64_t columns = lz_size_from_end(supply->scores->out, 1);
     int last = strided.rank - 1;
     if (last >= LZ_MASK_AXES || strided.strides[last] != 1 || strided.sizes[last] % columns)
         return;
@@ -152,7 +150,7 @@ static bool join_attention(lz_planner *p, lz_group *last)
     lz_value *weights = lz_unreshaped(last->node->in[0]);
     lz_group *middle = weights == lz_operand_base(last->node, 0) ? sole_supplier(p, last, 0) : NULL;
     lz_group *first = middle ? find_first(p, middle, last->node) : NULL;
-    int64_t rows = lz_count_of(weights) / size_from_end(last->node->in[0], 1);
+    int64_t rows = lz_count_of(weights) / lz_size_from_end(last->node->in[0], 1);
     if (!first || middle->rows % rows || !reads_by_rows(p, middle, first, rows) ||
         !feeds_only(p, first, middle, NULL))
         return false;

@@ -14,8 +14,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/counters.h"
 #include "base/error.h"
 #include "base/integers.h"
 #include "runtime/processor.h"
@@ -54,13 +54,6 @@ static struct {
 
 /* Waiting */
 
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static void relax(void)
 {
 #if defined(__x86_64__)
@@ -74,14 +67,14 @@ typedef bool condition(worker *self);
 
 static bool spin_until(condition *holds, worker *self)
 {
-    for (int64_t start = 0, waited = 0; waited < SLEEP_AFTER_NS; waited = nanoseconds() - start) {
+    for (int64_t start = 0, waited = 0; waited < SLEEP_AFTER_NS; waited = lz_now_ns() - start) {
         for (int i = 0; i < 64; i++) {
             if (holds(self))
                 return true;
             relax();
         }
         if (!start)
-            start = nanoseconds();
+            start = lz_now_ns();
         if (waited > YIELD_AFTER_NS)
             sched_yield();
     }

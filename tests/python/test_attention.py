@@ -1,5 +1,7 @@
 """Products with a function of rows between them run a strip at a time, and give NumPy's results."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -92,3 +94,18 @@ def test_heads_may_share_keys(key_heads, run_jax, steps):
     assert "attention" in steps(attend, q, k, v)
     want = np.einsum("bhqk,bkhd->bqhd", softmax(scores, -1), every_v)
     np.testing.assert_allclose(run_jax(attend, q, k, v), want, atol=1e-5)
+
+
+def test_a_stored_mask_outlives_what_it_was_broadcast_from(run_jax, steps):
+    def attend(np, q, k, v, lengths):
+        shown = np.tanh(lengths) > 0
+        mask = np.broadcast_to(shown, (128, 128))
+        in_its_place = ~shown & (np.sort(lengths) < 0)
+        scores = q @ k.T
+        scores = jax.lax.select(mask, scores, np.zeros_like(scores))
+        return (scores - scores.max(1, keepdims=True)) @ v, mask, in_its_place
+
+    arguments = [*rng.integers(-3, 4, (3, 128, 16)).astype(np.float32), np.arange(-64, 64, dtype=np.float32)]
+    assert "attention" in steps(partial(attend, jnp), *arguments)
+    for got, want in zip(run_jax(partial(attend, jnp), *arguments), attend(np, *arguments), strict=True):
+        np.testing.assert_array_equal(got, want)

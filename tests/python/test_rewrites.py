@@ -164,3 +164,14 @@ def test_single_elements_are_scattered_in_batches_and_in_order(dtype, run_jax):
             total[row, column] += value
     with jax.enable_x64():
         np.testing.assert_array_equal(run_jax(put, x, rows, columns, values), (last, total))
+
+
+def test_an_update_that_reads_its_target_may_have_earlier_readers(run_jax):
+    def shift(x, w, at):
+        block = (-x[8:40].reshape(2, 16)).ravel()
+        return abs(block) @ w, lax.dynamic_update_slice(x, block, (at,))
+
+    x, w = (rng.integers(-9, 9, shape).astype(np.float32) for shape in (64, (32, 9)))
+    product, shifted = run_jax(shift, x, w, np.int32(3))
+    np.testing.assert_array_equal(product, abs(x[8:40]) @ w)
+    np.testing.assert_array_equal(shifted, np.concatenate([x[:3], -x[8:40], x[35:]]))
