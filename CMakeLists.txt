@@ -44,6 +44,12 @@ add_library(lazuli_objects OBJECT ${sources})
 target_include_directories(lazuli_objects PUBLIC include src)
 target_compile_definitions(lazuli_objects PRIVATE LZ_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lazuli_objects PUBLIC PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mavx2 LAZULI_TARGETS_X86)
+if(LAZULI_TARGETS_X86)
+  set_source_files_properties(src/kernel/sleef_vectors.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx2;-mfma;-mtune=haswell")
+endif()
 
 add_library(lazuli SHARED)
 add_library(lazuli::lazuli ALIAS lazuli)
