@@ -19,6 +19,8 @@ foreach(source ${tests})
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+target_link_options(starvation_test PRIVATE LINKER:--wrap=lz_arena_grow)
+
 # The routines have a second set of micro-kernels, for processors without AVX2 or NEON.
 foreach(name gemm conv ordering)
   add_test(NAME ${name}_generic_test COMMAND ${name}_test)

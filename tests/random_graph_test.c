@@ -92,7 +92,7 @@ static void **run(trial *t, const way *w)
         results[i] = alias >= 0 ? arguments[alias]
                                 : memset(lz_arena_take(arena, bytes, 1), (int)(w - ways), bytes);
     }
-    lz_throw_if(lz_run(t->compiled, arguments, results, NULL));
+    lz_throw_if(lz_run(t->compiled, arguments, results));
     for (int i = 0; i < info->n_arguments && !w->donates; i++)
         if (memcmp(arguments[i], t->inputs[i], lz_type_bytes(info->arguments[i])) != 0)
             lz_throw(LZ_ERR_CHECK, "argument %d changed when %s", i, w->name);

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/float_mode.h"
 #include "runtime/processor.h"
 #include "runtime/threads.h"
 #include "support/test.h"
@@ -143,7 +144,7 @@ TEST(the_float_mode_is_set_and_restored)
     fesetround(FE_DOWNWARD);
     uint64_t saved = lz_float_mode_enter();
     assert_true(float_mode_is_standard());
-    lz_float_mode_leave(saved);
+    lz_float_mode_leave(&saved);
     assert_false(float_mode_is_standard());
     fesetround(FE_TONEAREST);
 }
@@ -166,7 +167,7 @@ TEST(subnormals_are_kept_for_a_caller_that_flushes_them_and_its_flags_stay_clear
     feclearexcept(FE_ALL_EXCEPT);
     uint64_t saved = lz_float_mode_enter();
     assert_true(float_mode_is_standard());
-    lz_float_mode_leave(saved);
+    lz_float_mode_leave(&saved);
     assert_false(fetestexcept(FE_INEXACT));
     assert_false(float_mode_is_standard());
     fesetenv(FE_DFL_ENV);

@@ -97,6 +97,14 @@ LZ_API lz_status lz_device_wait(lz_device device);
 LZ_API lz_status lz_set_threads(int count);
 LZ_API int lz_threads(void);
 
+/* Caps the host memory that the library holds for elements, programs and compiling, over all
+   threads. What would pass the cap fails with LZ_ERR_MEMORY. 0 means none, which is the default
+   unless LAZULI_MEMORY_LIMIT is set. Setting it also frees the buffers that are kept for reuse. */
+LZ_API lz_status lz_set_memory_limit(int64_t bytes);
+LZ_API int64_t lz_memory_limit(void);
+/* The bytes that count against it now, whether or not it is set. */
+LZ_API int64_t lz_memory_held(void);
+
 /* Totals over all threads since the process began, or since lz_counters_reset. */
 typedef enum lz_counter {
     LZ_COUNT_COMPILES,

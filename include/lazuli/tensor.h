@@ -132,8 +132,9 @@ LZ_API void lz_context_free(lz_context *context);
 LZ_API lz_context *lz_context_current(void);
 /* Makes it this thread's context, or the thread's own if it is NULL. Returns the one that was. */
 LZ_API lz_context *lz_context_use(lz_context *context);
-/* The context's running computation, or else its next one, fails with LZ_ERR_CANCELLED. Any thread
-   or signal handler may call it. */
+/* The context's running computation, or else its next one, fails with LZ_ERR_CANCELLED. That
+   includes a call of a program by a thread that is using the context. Any thread or signal handler
+   may call it. */
 LZ_API void lz_context_cancel(lz_context *context);
 
 LZ_API lz_status lz_set_default_device(lz_device device);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/float_mode.h"
+
 enum { MESSAGE_BYTES = 2048 };
 
 static _Thread_local char message[MESSAGE_BYTES];
@@ -57,6 +59,7 @@ void lz_throw_if(lz_status status)
 
 lz_status lz_try(void (*body)(void *context), void *context)
 {
+    LZ_USE_STANDARD_FLOATS();
     jmp_buf here;
     jmp_buf *outer = handler;
     if (setjmp(here)) {

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/sanitizer.h"
 
@@ -48,20 +49,24 @@ static _Atomic(struct lz_chunk *) spares[SPARE_CHUNKS];
 
 static struct lz_chunk *new_chunk(size_t capacity)
 {
+    lz_throw_if(lz_budget_charge((int64_t)capacity));
     struct lz_chunk *chunk = NULL;
     for (int i = 0; capacity == FULL_CHUNK && !chunk && i < SPARE_CHUNKS; i++)
         if (atomic_load_explicit(&spares[i], memory_order_relaxed))
             chunk = atomic_exchange(&spares[i], NULL);
     if (!chunk)
         chunk = lz_heap_resize(NULL, sizeof *chunk + capacity);
-    if (!chunk)
+    if (!chunk) {
+        lz_budget_refund((int64_t)capacity);
         lz_throw_if(LZ_ERR_MEMORY);
+    }
     chunk->capacity = capacity;
     return chunk;
 }
 
 static void free_chunk(struct lz_chunk *chunk)
 {
+    lz_budget_refund((int64_t)chunk->capacity);
     ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
     for (int i = 0; chunk->capacity == FULL_CHUNK && i < SPARE_CHUNKS; i++) {
         struct lz_chunk *none = NULL;

@@ -2,6 +2,8 @@
 
 #include "base/counters.h"
 #include "base/hash.h"
+#include "base/integers.h"
+#include "base/locks.h"
 
 typedef struct lz_cache_entry {
     struct lz_cache_entry *newer, *older, *next_in_bucket;
@@ -40,22 +42,32 @@ static int64_t weight(const entry *e)
     return (int64_t)e->size + lz_compiled_about(e->compiled)->held_bytes;
 }
 
-static void evict_oldest(lz_cache *cache)
+/* Adds it to a list, to be freed once the lock is released: unloading may wait for a device. */
+static void evict_oldest(lz_cache *cache, entry **evicted)
 {
     entry *e = cache->oldest;
     *link_to(cache, e->hash, e->key, e->size) = e->next_in_bucket;
     leave_order(cache, e);
     cache->entries--;
     cache->bytes -= weight(e);
-    lz_compiled_drop(e->compiled);
-    lz_heap_free(e);
+    e->older = *evicted;
+    *evicted = e;
+}
+
+static void free_evicted(entry *e)
+{
+    for (entry *older; e; e = older) {
+        older = e->older;
+        lz_compiled_drop(e->compiled);
+        lz_heap_free(e);
+    }
 }
 
 lz_compiled *lz_cache_find(lz_cache *cache, const void *key, size_t size)
 {
     uint64_t hash = lz_hash_bytes(0, key, size);
     lz_compiled *compiled = NULL;
-    pthread_mutex_lock(&cache->lock);
+    lz_lock(LZ_LOCK_CACHES);
     entry *e = *link_to(cache, hash, key, size);
     if (e) {
         leave_order(cache, e);
@@ -63,20 +75,20 @@ lz_compiled *lz_cache_find(lz_cache *cache, const void *key, size_t size)
         compiled = lz_compiled_keep(e->compiled);
         lz_counter_add(LZ_COUNT_CACHE_HITS, 1);
     }
-    pthread_mutex_unlock(&cache->lock);
+    lz_unlock(LZ_LOCK_CACHES);
     return compiled;
 }
 
 static bool is_overfull(const lz_cache *cache)
 {
-    return cache->entries > cache->max_entries ||
-           (cache->entries > 1 && cache->bytes > cache->max_bytes);
+    int64_t most = lz_least(cache->max_bytes, (lz_memory_limit() ?: INT64_MAX) / 8);
+    return cache->entries > cache->max_entries || (cache->entries > 1 && cache->bytes > most);
 }
 
 void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *compiled)
 {
     uint64_t hash = lz_hash_bytes(0, key, size);
-    pthread_mutex_lock(&cache->lock);
+    lz_lock(LZ_LOCK_CACHES);
     entry **link = link_to(cache, hash, key, size);
     entry *e = *link ? NULL : lz_heap_resize(NULL, sizeof *e + size);
     if (e) {
@@ -87,9 +99,11 @@ void lz_cache_add(lz_cache *cache, const void *key, size_t size, lz_compiled *co
         cache->entries++;
         cache->bytes += weight(e);
     }
+    entry *evicted = NULL;
     while (is_overfull(cache))
-        evict_oldest(cache);
-    pthread_mutex_unlock(&cache->lock);
+        evict_oldest(cache, &evicted);
+    lz_unlock(LZ_LOCK_CACHES);
+    free_evicted(evicted);
 }
 
 typedef struct listing {
@@ -108,18 +122,20 @@ static void copy_keys(void *context)
 
 int lz_cache_latest_keys(lz_cache *cache, lz_arena *arena, int most, const void **keys)
 {
-    pthread_mutex_lock(&cache->lock);
+    lz_lock(LZ_LOCK_CACHES);
     listing l = {cache->newest, arena, most, 0, keys};
     lz_status status = lz_try(copy_keys, &l);
-    pthread_mutex_unlock(&cache->lock);
+    lz_unlock(LZ_LOCK_CACHES);
     lz_throw_if(status);
     return l.count;
 }
 
 void lz_cache_clear(lz_cache *cache)
 {
-    pthread_mutex_lock(&cache->lock);
+    lz_lock(LZ_LOCK_CACHES);
+    entry *evicted = NULL;
     while (cache->oldest)
-        evict_oldest(cache);
-    pthread_mutex_unlock(&cache->lock);
+        evict_oldest(cache, &evicted);
+    lz_unlock(LZ_LOCK_CACHES);
+    free_evicted(evicted);
 }

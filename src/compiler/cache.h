@@ -3,23 +3,21 @@
 #ifndef LZ_COMPILER_CACHE_H
 #define LZ_COMPILER_CACHE_H
 
-#include <pthread.h>
-
 #include "compiler/compiler.h"
 
 enum { LZ_CACHE_BUCKETS = 256 };
 
 typedef struct lz_cache {
-    pthread_mutex_t lock;
     int64_t max_entries, max_bytes;
     int64_t entries, bytes; /* bytes of keys, and what their programs hold */
     struct lz_cache_entry *newest, *oldest, *buckets[LZ_CACHE_BUCKETS];
 } lz_cache;
 
-/* An initializer, static or not. The newest entry stays even if it alone is past max_bytes. */
+/* An initializer, static or not. It also holds no more than an eighth of the limit on memory, but
+   the newest entry stays however large it is. */
 #define LZ_CACHE(most_entries, most_bytes)                                                         \
     {                                                                                              \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .max_entries = most_entries, .max_bytes = most_bytes    \
+        .max_entries = most_entries, .max_bytes = most_bytes                                       \
     }
 
 /* A reference for the caller to drop, or NULL. Keys are compared whole. Counts hits. */

@@ -9,7 +9,6 @@
 #include "ir/text.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
-#include "runtime/threads.h"
 
 typedef struct compilation {
     const lz_compile_request *request;
@@ -128,9 +127,7 @@ lz_status lz_compile(const lz_compile_request *request, lz_compiled **compiled)
                                 .info.device = request->device,
                                 .backend = cuda ? &lz_cuda_backend : &lz_cpu_backend};
 
-    uint64_t mode = lz_float_mode_enter(); /* for folding */
     status = lz_try(compile, &c);
-    lz_float_mode_leave(mode);
     lz_arena_free(&c.module.arena);
     lz_arena_free(&c.per_kernel);
     if (status != LZ_OK) {

@@ -34,7 +34,7 @@ typedef struct lz_compile_request {
     lz_text *text;
     lz_listing listing;
     struct lz_stall *stall; /* if set, it says after a failure whether running a part would help */
-    lz_guard guard; /* as LAZULI_GUARD; only on the host */
+    lz_guard guard;         /* as LAZULI_GUARD; only on the host */
 } lz_compile_request;
 
 /* Immutable and counted; any number of threads may run it at once. */
@@ -60,8 +60,7 @@ void lz_compiled_drop(lz_compiled *compiled);
 /* Arguments and results are on its device, dense, as lz_suits_kernels asks, and aligned to their
    elements. Results overlap nothing, except that one with an alias must be that argument's buffer.
    Everything is allocated before the first write, so after LZ_ERR_MEMORY donated arguments are
-   whole. cancelled may be NULL; it is polled between steps. */
-lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
-                 const atomic_bool *cancelled);
+   whole. It can be cancelled (runtime/cancel.h). */
+lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results);
 
 #endif

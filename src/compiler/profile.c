@@ -4,12 +4,12 @@
 
 #include <inttypes.h>
 #include <jansson.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/counters.h"
 #include "base/integers.h"
+#include "base/locks.h"
 #include "formats/files.h"
 #include "lazuli/observe.h"
 #include "runtime/devices.h"
@@ -49,7 +49,6 @@ struct lz_profile {
     LZ_LIST(event) events;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static lz_profile *_Atomic open_profile;
 
 /* Noting events */
@@ -116,11 +115,11 @@ static void take_note(category what, const lz_compiled *compiled, const lz_step 
                       int64_t began)
 {
     note n = {{what, compiled->number, step, NULL}, compiled, began, lz_now_ns() - began};
-    pthread_mutex_lock(&lock);
+    lz_lock(LZ_LOCK_PROFILE);
     lz_profile *p = open_profile;
     if (p && p->status == LZ_OK && began >= p->began)
         p->status = lz_try(add_event, &n);
-    pthread_mutex_unlock(&lock);
+    lz_unlock(LZ_LOCK_PROFILE);
 }
 
 bool lz_is_profiling(void)
@@ -171,9 +170,9 @@ lz_status lz_profile_end(lz_profile **profile)
 {
     LZ_PASS(lz_check_given("profile_end", "the place for the profile", profile));
     *profile = NULL;
-    pthread_mutex_lock(&lock);
+    lz_lock(LZ_LOCK_PROFILE);
     lz_profile *p = atomic_exchange(&open_profile, NULL);
-    pthread_mutex_unlock(&lock);
+    lz_unlock(LZ_LOCK_PROFILE);
     if (!p)
         return lz_fail(LZ_ERR_ARGUMENT, "profile_end: no profile is open");
     if (p->status != LZ_OK) {

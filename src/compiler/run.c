@@ -1,11 +1,12 @@
 /* Running a plan: control flow is followed here, and the back end does the rest. */
 #include "base/counters.h"
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "compiler/guards.h"
 #include "compiler/profile.h"
 #include "runtime/buffers.h"
+#include "runtime/cancel.h"
 #include "runtime/devices.h"
-#include "runtime/threads.h"
 #include "runtime/world.h"
 
 typedef struct run {
@@ -14,7 +15,7 @@ typedef struct run {
     int *lenders; /* for each slot that the innermost loop exchanges, whose address it has */
     int *saved;   /* a stack of what that held for the loops around it */
     void *workspace;
-    const atomic_bool *cancelled;
+    const lz_cancel_flag *cancelled;
     bool times_steps;
 } run;
 
@@ -184,8 +185,8 @@ static lz_status run_steps(run *r, lz_steps steps)
     const lz_backend *backend = r->compiled->backend;
     lz_status status = LZ_OK;
     for (int i = 0; status == LZ_OK; i++) {
-        if (r->cancelled && atomic_load_explicit(r->cancelled, memory_order_relaxed))
-            return lz_fail(LZ_ERR_CANCELLED, "the run was cancelled");
+        if (lz_is_cancelled(r->cancelled)) /* even after the last, which it may have cut short */
+            return lz_heed_cancel();
         if (i == steps.n)
             break;
         const lz_step *step = &steps.at[i];
@@ -225,8 +226,7 @@ static void run_plan(void *context)
     lz_throw_if(run_steps(&r, r.compiled->plan.steps));
 }
 
-lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results,
-                 const atomic_bool *cancelled)
+lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *const *results)
 {
     int64_t began = lz_now_ns();
     const lz_plan *plan = &compiled->plan;
@@ -258,16 +258,15 @@ lz_status lz_run(const lz_compiled *compiled, void *const *arguments, void *cons
              lenders,
              lenders + plan->n_slots,
              block + plan->block_bytes,
-             cancelled,
+             lz_cancel_watched(),
              profiled && lz_is_host(device)};
-    uint64_t mode = lz_float_mode_enter();
+    LZ_USE_STANDARD_FLOATS();
     lz_status status;
     if (!lz_is_host(device))
         status = compiled->backend->supervise(compiled->loaded.code, addresses, r.workspace,
                                               run_plan, &r);
     else
         status = compiled->guard ? run_guarded(&r) : run_steps(&r, plan->steps);
-    lz_float_mode_leave(mode);
     if (status != LZ_OK && plan->communicates)
         lz_world_note_failed_run();
     if (profiled) {

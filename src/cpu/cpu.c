@@ -154,7 +154,7 @@ static lz_loaded load(const lz_plan *plan, lz_load_options options)
     code->parameter_bytes = lz_round_up(code->parameter_bytes, LZ_BUFFER_ALIGNMENT);
     code->frame_bytes = lz_round_up(code->frame_bytes, LZ_BUFFER_ALIGNMENT) + code->staged_bytes;
     return (lz_loaded){code, routine_offset(code) + routine_bytes(plan->steps),
-                       (int64_t)code->page_bytes, portable, NULL};
+                       lz_jit_mapped_bytes(code->page_bytes), portable, NULL};
 }
 
 static void unload(lz_code *code)
@@ -171,6 +171,7 @@ typedef struct launch {
     int part;
     void **parameters;
     char *frames;
+    const lz_cancel_flag *cancelled;
 } launch;
 
 static void run_box(const launch *l, const lz_box *box, int worker)
@@ -197,6 +198,8 @@ static launch own_launch(const launch *l, int n_parameters, int worker)
 static void run_tile(void *context, int64_t index, int worker)
 {
     const launch *l = context;
+    if (lz_is_cancelled(l->cancelled)) /* whatever this leaves in buffers, kernels stay in bounds */
+        return;
     const loaded_part *part = &l->kernel->parts[l->part];
     const lz_grid *grid = &part->schedule.grid;
     lz_box box;
@@ -220,7 +223,7 @@ static void run_kernel(launch *l)
     for (l->part = 0; l->part < l->kernel->n_parts; l->part++) {
         const lz_grid *grid = &l->kernel->parts[l->part].schedule.grid;
         if (!grid->n)
-            run_box(l, NULL, 0);
+            run_box(l, &(lz_box){.cancelled = l->cancelled}, 0);
         else
             lz_parallel(l->code->threads, grid->tiles, run_tile, l);
     }
@@ -231,7 +234,8 @@ static void run_kernel(launch *l)
 static void run_epilogue(void *context, int64_t row_begin, int64_t row_end, int64_t column_begin,
                          int64_t column_end)
 {
-    run_box(context, &(lz_box){{{row_begin, row_end}, {column_begin, column_end}}}, lz_worker());
+    run_box(context, &(lz_box){.axis = {{row_begin, row_end}, {column_begin, column_end}}},
+            lz_worker());
 }
 
 static void run_contraction(const lz_step *step, launch *l, void *const *addresses, void *workspace)
@@ -267,7 +271,7 @@ static void supply_rows(void *context, int64_t begin, int64_t end, void *scores,
         else if (scores && step->parameters.at[i] == step->operands.at[1])
             l.parameters[i] = (char *)scores - begin * s->row_bytes;
     }
-    run_box(&l, &(lz_box){{{begin, end}}}, worker);
+    run_box(&l, &(lz_box){.axis = {{begin, end}}}, worker);
 }
 
 static void run_supplied(const lz_step *step, launch *l, void *const *addresses, void *workspace)
@@ -333,8 +337,12 @@ static void copy_chunk(void *context, int64_t index, int worker)
 
 static void run(const lz_code *code, const lz_step *step, void *const *addresses, void *workspace)
 {
-    launch l = {code, step->kernel == LZ_NO_KERNEL ? NULL : &code->kernels[step->kernel], 0,
-                workspace, (char *)workspace + frames_offset(code)};
+    launch l = {code,
+                step->kernel == LZ_NO_KERNEL ? NULL : &code->kernels[step->kernel],
+                0,
+                workspace,
+                (char *)workspace + frames_offset(code),
+                lz_cancel_watched()};
     for (int i = 0; i < step->parameters.n; i++)
         l.parameters[i] = addresses[step->parameters.at[i]];
     void *rest = (char *)workspace + routine_offset(code);

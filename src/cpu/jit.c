@@ -4,7 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "base/budget.h"
+#include "base/integers.h"
 #include "kernel/lanes.h"
 #include "runtime/processor.h"
 
@@ -19,8 +22,14 @@ const lz_isa *lz_jit_isa(void)
     return lz_has_avx2() ? &lz_x86_64 : lz_has_neon() ? &lz_aarch64 : NULL;
 }
 
+int64_t lz_jit_mapped_bytes(size_t count)
+{
+    return lz_round_up((int64_t)count, getpagesize());
+}
+
 void *lz_jit_map(const void *bytes, size_t count)
 {
+    lz_throw_if(lz_budget_charge(lz_jit_mapped_bytes(count)));
     void *pages = mmap(NULL, count, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (pages != MAP_FAILED) {
@@ -33,6 +42,7 @@ void *lz_jit_map(const void *bytes, size_t count)
         forbidden = errno != ENOMEM;
         munmap(pages, count);
     }
+    lz_budget_refund(lz_jit_mapped_bytes(count));
     if (!forbidden)
         lz_throw(LZ_ERR_MEMORY, "out of memory: cannot map %zu bytes of code", count);
     return NULL;
@@ -55,6 +65,7 @@ lz_native_part *lz_jit_function(const char *pages, size_t entry)
 void lz_jit_unmap(void *pages, size_t count)
 {
     munmap(pages, count);
+    lz_budget_refund(lz_jit_mapped_bytes(count));
 }
 
 static void probe(void *unused)

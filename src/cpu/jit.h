@@ -14,6 +14,8 @@ bool lz_jit_available(void);
 /* An executable copy of the bytes; NULL if the host forbids it. Throws LZ_ERR_MEMORY. */
 void *lz_jit_map(const void *bytes, size_t count);
 void lz_jit_unmap(void *pages, size_t count);
+/* What the copy takes, in whole pages. */
+int64_t lz_jit_mapped_bytes(size_t count);
 
 /* The function at that offset, for this thread to call. */
 lz_native_part *lz_jit_function(const char *pages, size_t entry);

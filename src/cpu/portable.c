@@ -192,7 +192,7 @@ static bool run_range(machine *m, int from, int to)
             at = instr->in[0];
             break;
         case LZ_K_WHILE:
-            if (!values[instr->in[0]].narrow[0])
+            if (!values[instr->in[0]].narrow[0] || lz_is_cancelled(m->box->cancelled))
                 return false;
             break;
         default:

@@ -4,6 +4,7 @@
 #define LZ_CPU_SCHEDULE_H
 
 #include "kernel/kernel.h"
+#include "runtime/cancel.h"
 
 enum { LZ_GRID_AXES = 3, LZ_FAR_STRIDE = 16 };
 
@@ -21,6 +22,7 @@ typedef struct lz_box {
     struct {
         int64_t begin, end;
     } axis[LZ_GRID_AXES];
+    const lz_cancel_flag *cancelled; /* it ends a WHILE loop, which is never within a grid */
 } lz_box;
 
 /* Flags of an instruction. */

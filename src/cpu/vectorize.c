@@ -280,8 +280,21 @@ static void emit_vector_loop(vectorizer *v, int loop)
         v->values[phi] = gather_lanes(v, phi);
 }
 
+/* A WHILE loop goes on if its condition is -1 and the flag that cancels it is 0, and one comparison
+   tells that. Only the branch waits for it, not the next trip's values. */
+static void emit_test(vectorizer *v, int32_t condition)
+{
+    lz_opcode load = {LZ_K_LOAD, LZ_LANE_I32, 0, LZ_I32};
+    lz_opcode less = {LZ_K_LT, LZ_LANE_BOOL, LZ_LANE_I32, 0};
+    int32_t flag = emit_vector(v, (lz_minstr){LZ_M_INSERT, .code = load, .in = {v->cancelled}});
+    int32_t again = emit_vector(v, (lz_minstr){LZ_M_LANES, .code = less, .in = {condition, flag}});
+    emit(v, (lz_minstr){LZ_M_LEAVE, .in = {again}});
+}
+
 static void emit_loop(vectorizer *v, int loop)
 {
+    if (v->part->instrs[loop].code.detail == LZ_LOOP_WHILE)
+        v->cancelled = emit_scalar(v, LZ_M_FETCH, LZ_R_BOX, 0, offsetof(lz_box, cancelled));
     for (int at = loop + 1; at < v->part->instrs[loop].in[0]; at++)
         if (lz_is_access(&v->part->instrs[at])) /* hoists what it can of the address */
             lz_address_before(v, &v->part->instrs[at], loop, NULL);
@@ -309,7 +322,7 @@ static void emit_range(vectorizer *v, int from, int to, int loop)
         case LZ_K_LOAD:
         case LZ_K_STORE: *x = lz_access_memory(v, at, loop); break;
         case LZ_K_RESULT: *x = *in[0]; break;
-        case LZ_K_WHILE: emit(v, (lz_minstr){LZ_M_LEAVE, .in = {in[0]->pieces[0]}}); break;
+        case LZ_K_WHILE: emit_test(v, in[0]->pieces[0]); break;
         case LZ_K_LOOP:
             emit_loop(v, at);
             at = instr->in[0];

@@ -36,6 +36,7 @@ typedef struct vectorizer {
     value total; /* what its running total is after the lanes so far */
     scope *scope;
     lz_hash_set addresses;
+    int32_t cancelled; /* in a WHILE loop: the register that has the box's pointer */
 } vectorizer;
 
 /* Instructions */

@@ -5,6 +5,8 @@
    donated only if the outputs are the one way to it, so nobody can see it being overwritten. */
 #include "lazy/compute.h"
 
+#include <pthread.h>
+
 #include "base/integers.h"
 #include "lazy/explain.h"
 #include "lazy/trace.h"
@@ -31,7 +33,12 @@ typedef struct computation {
 
     lz_module module;
     lz_compiled *compiled;
+
+    pthread_t thread;
+    LIST_ENTRY(computation) among_running;
 } computation;
+
+static LIST_HEAD(, computation) running; /* under the lock */
 
 /* Planning, under the lock */
 
@@ -157,6 +164,8 @@ static void plan(void *context)
         c->outputs[c->n_outputs] = lz_trace_at(&trace, trace.results, c->n_outputs)->tensor;
         c->outputs[c->n_outputs]->state = LZ_RUNNING;
     }
+    c->thread = pthread_self();
+    LIST_INSERT_HEAD(&running, c, among_running);
 }
 
 /* Running, without the lock */
@@ -212,18 +221,15 @@ static lz_status allocate_outputs(computation *c)
 /* Sets *whole if a failure left the inputs as they were, and trying again may succeed. */
 static lz_status run(computation *c, bool *whole)
 {
-    atomic_bool *cancelled = &c->context->cancelled;
     lz_status status = find_program(c);
     if (status == LZ_OK)
         status = allocate_outputs(c);
-    bool cancelled_early = status == LZ_OK && *cancelled;
-    if (cancelled_early)
-        status = lz_fail(LZ_ERR_CANCELLED, "the computation was cancelled before it began");
     if (status == LZ_OK)
-        status = lz_run(c->compiled, c->buffers, c->buffers + c->n_leaves, cancelled);
-    if (status == LZ_ERR_CANCELLED)
-        *cancelled = false;
-    *whole = cancelled_early || status == LZ_ERR_MEMORY;
+        status = lz_heed_cancel();
+    *whole = status == LZ_ERR_CANCELLED;
+    if (status == LZ_OK)
+        status = lz_run(c->compiled, c->buffers, c->buffers + c->n_leaves);
+    *whole |= status == LZ_ERR_MEMORY;
 
     for (int i = 0; status != LZ_OK && i < c->n_outputs; i++) {
         lz_block_drop(c->outputs[i]->block);
@@ -248,7 +254,33 @@ static void settle(computation *c, lz_status status, bool whole)
         else
             fail_pending(x, status, lz_last_error());
     }
+    LIST_REMOVE(c, among_running);
     lz_graph_notify();
+}
+
+/* In a child of fork, nothing will finish what other threads had begun. It can be begun again,
+   unless that was overwriting its inputs. */
+static void abandon_other_threads(void)
+{
+    computation *c;
+    LIST_FOREACH (c, &running, among_running) {
+        if (pthread_equal(c->thread, pthread_self()))
+            continue;
+        bool whole = !memchr(c->donated, true, c->n_leaves);
+        for (int i = 0; i < c->n_outputs; i++) {
+            if (whole)
+                c->outputs[i]->state = LZ_PENDING;
+            else
+                fail_pending(c->outputs[i], LZ_ERR_CANCELLED,
+                             "another thread was computing this in place when the process forked");
+        }
+        LIST_REMOVE(c, among_running);
+    }
+}
+
+__attribute__((constructor)) static void arrange_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, abandon_other_threads);
 }
 
 static lz_status first_error(const computation *c)

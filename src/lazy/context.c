@@ -224,13 +224,27 @@ void lz_scratch_give_back(lz_context *context, lz_arena *arena)
 static _Thread_local lz_context own;
 static _Thread_local lz_context *current;
 static pthread_key_t at_thread_exit;
+static LIST_HEAD(, lz_context) threads; /* their own contexts, under the graph lock */
+
+static lz_context *make_current(lz_context *context)
+{
+    lz_cancel_watch(context ? &context->cancelled : NULL);
+    return current = context;
+}
+
+static void forget_slots(lz_context *context)
+{
+    while (context->slotted.next != &context->slotted)
+        lz_delist(lz_listed_tensor(context->slotted.next));
+}
 
 static void clear(lz_context *context)
 {
     lz_drop(unwind(context, (lz_scope){0}));
     lz_graph_lock();
-    while (context->slotted.next != &context->slotted)
-        lz_delist(lz_listed_tensor(context->slotted.next));
+    forget_slots(context);
+    if (context == &own)
+        LIST_REMOVE(context, among_threads);
     lz_graph_unlock();
     lz_heap_free(context->held.at);
     lz_heap_free(context->tracked.at);
@@ -241,32 +255,48 @@ static void clear_own(void *context)
 {
     clear(context);
     own = (lz_context){0};
-    current = NULL;
+    make_current(NULL);
+}
+
+/* A child of fork gives the other threads' storage to its own new ones. */
+static void forget_other_threads(void)
+{
+    lz_context *context;
+    LIST_FOREACH (context, &threads, among_threads)
+        if (context != &own) {
+            forget_slots(context);
+            LIST_REMOVE(context, among_threads);
+        }
 }
 
 __attribute__((constructor)) static void arrange_for_thread_exits(void)
 {
     pthread_key_create(&at_thread_exit, clear_own);
+    pthread_atfork(NULL, NULL, forget_other_threads);
 }
 
 static lz_context *own_context(void)
 {
     if (!own.slotted.next) {
         lz_link_init(&own.slotted);
-        pthread_setspecific(at_thread_exit, &own);
+        if (pthread_setspecific(at_thread_exit, &own) == 0) {
+            lz_graph_lock();
+            LIST_INSERT_HEAD(&threads, &own, among_threads);
+            lz_graph_unlock();
+        }
     }
     return &own;
 }
 
 lz_context *lz_context_current(void)
 {
-    return current ?: (current = own_context());
+    return current ?: make_current(own_context());
 }
 
 lz_context *lz_context_use(lz_context *context)
 {
     lz_context *previous = lz_context_current();
-    current = context;
+    make_current(context ?: own_context());
     return previous;
 }
 
@@ -286,7 +316,7 @@ void lz_context_free(lz_context *context)
     if (!context || context == &own)
         return;
     if (current == context)
-        current = NULL;
+        make_current(own_context());
     clear(context);
     lz_heap_free(context);
 }
@@ -294,7 +324,7 @@ void lz_context_free(lz_context *context)
 void lz_context_cancel(lz_context *context)
 {
     if (context)
-        context->cancelled = true;
+        context->cancelled = LZ_CANCELLED;
 }
 
 /* Settings */

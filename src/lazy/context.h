@@ -2,8 +2,11 @@
 #ifndef LZ_LAZY_CONTEXT_H
 #define LZ_LAZY_CONTEXT_H
 
+#include <sys/queue.h>
+
 #include "lazuli/observe.h"
 #include "lazy/tensor.h"
+#include "runtime/cancel.h"
 
 /* References on the heap. A scope owns those above the height at which it began. */
 typedef struct lz_tensor_stack {
@@ -32,13 +35,14 @@ struct lz_context {
     lz_precision precision;
     lz_explanation *explain;
     void *explain_user;
-    atomic_bool cancelled;
+    lz_cancel_flag cancelled;
 
     int64_t clock;       /* the latest serial */
     int64_t next_survey; /* no trace is measured for cutting before the clock reads this */
     int open_bodies;
     lz_arena scratch;
-    char message[512]; /* of lz_apply's latest failure */
+    LIST_ENTRY(lz_context) among_threads; /* if it is a thread's own */
+    char message[512];                    /* of lz_apply's latest failure */
 };
 
 /* Hands the caller's reference to the innermost scope, and returns the tensor. Without memory for

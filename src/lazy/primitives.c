@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "lazy/record.h"
 
@@ -59,6 +60,7 @@ static bool store_integer(lz_element *element, lz_dtype dtype, __int128 value)
 
 bool lz_element_from_real(lz_element *element, lz_dtype dtype, double value)
 {
+    LZ_USE_STANDARD_FLOATS();
     *element = (lz_element){0};
     if (!lz_dtype_is(dtype, LZ_INEXACT))
         return fabs(value) < 0x1p65 && value == trunc(value) &&
@@ -70,6 +72,7 @@ bool lz_element_from_real(lz_element *element, lz_dtype dtype, double value)
 
 bool lz_element_from_int(lz_element *element, lz_dtype dtype, int64_t value)
 {
+    LZ_USE_STANDARD_FLOATS();
     if (lz_dtype_is(dtype, LZ_INEXACT))
         return lz_element_from_real(element, dtype, (double)value);
     *element = (lz_element){0};

@@ -1,22 +1,20 @@
 /* Making, counting and freeing tensors, and what can be asked of one. */
 #include "lazy/tensor.h"
 
-#include <pthread.h>
 #include <stdio.h>
+
+#include "base/locks.h"
 
 /* The graph lock */
 
-static pthread_mutex_t graph_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t graph_settled = PTHREAD_COND_INITIALIZER;
-
 void lz_graph_lock(void)
 {
-    pthread_mutex_lock(&graph_lock);
+    lz_lock(LZ_LOCK_GRAPH);
 }
 
 void lz_graph_unlock(void)
 {
-    pthread_mutex_unlock(&graph_lock);
+    lz_unlock(LZ_LOCK_GRAPH);
 }
 
 lz_status lz_try_locked(void (*body)(void *context), void *context)
@@ -29,18 +27,12 @@ lz_status lz_try_locked(void (*body)(void *context), void *context)
 
 void lz_graph_wait(void)
 {
-    pthread_cond_wait(&graph_settled, &graph_lock);
+    lz_lock_wait(LZ_LOCK_GRAPH);
 }
 
 void lz_graph_notify(void)
 {
-    pthread_cond_broadcast(&graph_settled);
-}
-
-/* A child must not inherit the lock from a thread that it does not have. */
-__attribute__((constructor)) static void hold_the_lock_across_forks(void)
-{
-    pthread_atfork(lz_graph_lock, lz_graph_unlock, lz_graph_unlock);
+    lz_lock_notify(LZ_LOCK_GRAPH);
 }
 
 /* Lists */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/counters.h"
+#include "base/float_mode.h"
 #include "lazy/compute.h"
 #include "lazy/grad/overrides.h"
 #include "lazy/require.h"
@@ -276,6 +277,7 @@ static lz_status read_item(const char *op, lz_tensor *x, unsigned classes, const
 
 lz_status lz_item(lz_tensor *x, double *value)
 {
+    LZ_USE_STANDARD_FLOATS();
     uint64_t bits = 0;
     LZ_PASS(read_item("item", x, LZ_ORDERED, value, &bits));
     if (lz_dtype_is(x->logical, LZ_FLOAT))

@@ -1,4 +1,6 @@
 /* A device's order of work. Its thread starts with the first task that is worth handing over. */
+#include <signal.h>
+
 #include "pjrt/plugin.h"
 
 /* How far a caller may run ahead. Waiting tasks keep their arguments alive. */
@@ -25,6 +27,17 @@ static void *serve(void *context)
     return NULL;
 }
 
+/* Threads inherit the signal mask, and the host's handlers must not run on ours. */
+static bool start_thread(pjrt_queue *queue)
+{
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    queue->has_thread = pthread_create(&queue->thread, NULL, serve, queue) == 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return queue->has_thread;
+}
+
 /* With the lock held. Returns false if the caller is to run the task, which it then may. */
 static bool hand_over(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
 {
@@ -35,9 +48,8 @@ static bool hand_over(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
         pthread_cond_wait(&queue->changed, &queue->lock);
     if (manner != PJRT_LATER && !queue->unfinished)
         return false;
-    if (!queue->has_thread && pthread_create(&queue->thread, NULL, serve, queue))
+    if (!queue->has_thread && !start_thread(queue))
         return false;
-    queue->has_thread = true;
     task->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = task;
     queue->last = task;

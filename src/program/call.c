@@ -178,7 +178,7 @@ static void run(void *context)
         prepare_argument(c, i);
     for (int i = 0; i < c->n_results; i++)
         prepare_result(c, i);
-    lz_throw_if(lz_run(c->callee.compiled, c->buffers, c->buffers + c->n_arguments, NULL));
+    lz_throw_if(lz_run(c->callee.compiled, c->buffers, c->buffers + c->n_arguments));
     deliver(c);
 }
 

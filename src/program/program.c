@@ -34,7 +34,7 @@ lz_program *lz_program_new(void)
     lz_program *program = lz_heap_alloc(sizeof *program);
     if (program)
         *program = (lz_program){.cache = LZ_CACHE(CACHED_PROGRAMS, CACHED_BYTES),
-                                .segments.lock = PTHREAD_MUTEX_INITIALIZER,
+
                                 .references = 1};
     return program;
 }

@@ -1,7 +1,6 @@
 #include "routines/targets.h"
 
-#include <pthread.h>
-
+#include "base/locks.h"
 #include "routines/lapack/lapack.h"
 
 /* The list only grows, at its head, so it is read without the lock. */
@@ -12,7 +11,6 @@ typedef struct added_target {
 } added_target;
 
 static const added_target *_Atomic added;
-static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
 /* A program may name these itself, with any types. */
 static lz_status prepare_for_gpu(lz_target_call *call)
@@ -82,8 +80,8 @@ static lz_status add_if_new(const lz_target *target)
 
 lz_status lz_target_add(const lz_target *target)
 {
-    pthread_mutex_lock(&adding);
+    lz_lock(LZ_LOCK_TARGETS);
     lz_status status = add_if_new(target);
-    pthread_mutex_unlock(&adding);
+    lz_unlock(LZ_LOCK_TARGETS);
     return status;
 }

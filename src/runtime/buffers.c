@@ -5,13 +5,14 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/budget.h"
 #include "base/counters.h"
 #include "base/error.h"
 #include "base/integers.h"
+#include "base/locks.h"
 #include "base/sanitizer.h"
 #include "runtime/devices.h"
 
@@ -26,10 +27,9 @@ typedef struct waiting {
 } waiting;
 
 static struct {
-    pthread_mutex_t lock;
     waiting *lists[LZ_SIZE_CLASSES];
     int64_t bytes;
-} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} cache;
 
 lz_size_class lz_size_class_of(int64_t bytes)
 {
@@ -49,25 +49,31 @@ static void empty_locked_cache(void)
     for (int i = 0; i < LZ_SIZE_CLASSES; i++)
         for (waiting *buffer; (buffer = cache.lists[i]); free(buffer))
             cache.lists[i] = buffer->next;
+    lz_budget_refund(cache.bytes);
     cache.bytes = 0;
 }
 
 void lz_buffers_release(void)
 {
-    pthread_mutex_lock(&cache.lock);
+    lz_lock(LZ_LOCK_BUFFERS);
     empty_locked_cache();
-    pthread_mutex_unlock(&cache.lock);
+    lz_unlock(LZ_LOCK_BUFFERS);
+}
+
+__attribute__((constructor)) static void give_way_to_the_budget(void)
+{
+    lz_budget_reclaim_with(lz_buffers_release);
 }
 
 static void *from_cache(lz_size_class class)
 {
-    pthread_mutex_lock(&cache.lock);
+    lz_lock(LZ_LOCK_BUFFERS);
     waiting *buffer = cache.lists[class.index];
     if (buffer) {
         cache.lists[class.index] = buffer->next;
         cache.bytes -= class.capacity;
     }
-    pthread_mutex_unlock(&cache.lock);
+    lz_unlock(LZ_LOCK_BUFFERS);
     return buffer;
 }
 
@@ -83,16 +89,30 @@ static void *from_system(int64_t capacity)
     return buffer;
 }
 
+static void *refused(int64_t bytes)
+{
+    lz_fail(LZ_ERR_MEMORY, "out of memory: cannot allocate %" PRId64 " bytes", bytes);
+    return NULL;
+}
+
+static void *fresh(int64_t capacity, int64_t bytes)
+{
+    if (lz_budget_charge(capacity) != LZ_OK)
+        return NULL;
+    void *buffer = from_system(capacity);
+    if (!buffer) {
+        lz_buffers_release();
+        buffer = from_system(capacity);
+    }
+    if (!buffer)
+        lz_budget_refund(capacity);
+    return buffer ?: refused(bytes);
+}
+
 static void *obtain(int64_t bytes)
 {
     lz_size_class class = lz_size_class_of(bytes);
-    void *buffer = from_cache(class);
-    if (!buffer)
-        buffer = from_system(class.capacity);
-    if (!buffer) {
-        lz_buffers_release();
-        buffer = from_system(class.capacity);
-    }
+    void *buffer = from_cache(class) ?: fresh(class.capacity, bytes);
     if (buffer) {
         ASAN_POISON_MEMORY_REGION(buffer, class.capacity);
         ASAN_UNPOISON_MEMORY_REGION(buffer, bytes);
@@ -103,16 +123,15 @@ static void *obtain(int64_t bytes)
 void *lz_buffer_alloc(lz_device device, int64_t bytes)
 {
     assert(bytes >= 0);
+    if (bytes > LARGEST_BUFFER)
+        return refused(bytes);
     void *buffer = NULL;
-    if (bytes <= LARGEST_BUFFER && lz_is_host(device))
+    if (lz_is_host(device))
         buffer = obtain(bytes);
-    else if (bytes <= LARGEST_BUFFER &&
-             lz_cuda_accelerator.allocate(device.index, bytes, &buffer) != LZ_OK)
+    else if (lz_cuda_accelerator.allocate(device.index, bytes, &buffer) != LZ_OK)
         return NULL;
     if (buffer)
         lz_counter_add(LZ_COUNT_LIVE_BYTES, bytes);
-    else
-        lz_fail(LZ_ERR_MEMORY, "out of memory: cannot allocate %" PRId64 " bytes", bytes);
     return buffer;
 }
 
@@ -129,17 +148,18 @@ void lz_buffer_free(lz_device device, void *buffer, int64_t bytes)
     int64_t limit = cache_limit();
     if (class.capacity > limit) {
         free(buffer);
+        lz_budget_refund(class.capacity);
         return;
     }
     waiting *freed = buffer;
     ASAN_POISON_MEMORY_REGION(freed, class.capacity);
     ASAN_UNPOISON_MEMORY_REGION(freed, sizeof *freed);
 
-    pthread_mutex_lock(&cache.lock);
+    lz_lock(LZ_LOCK_BUFFERS);
     if (cache.bytes + class.capacity > limit)
         empty_locked_cache();
     freed->next = cache.lists[class.index];
     cache.lists[class.index] = freed;
     cache.bytes += class.capacity;
-    pthread_mutex_unlock(&cache.lock);
+    lz_unlock(LZ_LOCK_BUFFERS);
 }

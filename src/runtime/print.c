@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "runtime/array.h"
 #include "runtime/numerals.h"
-#include "runtime/threads.h"
 
 /* NumPy's default print options. */
 enum { LINE_WIDTH = 75, MOST_PLACES = 8, SUMMARY_THRESHOLD = 1000, EDGE_ITEMS = 3 };
@@ -237,9 +236,7 @@ lz_status lz_array_format(const lz_array *array, char **text)
     printer p = {.array = here, .result = text};
     p.summarised = lz_array_elements(array) > SUMMARY_THRESHOLD;
     p.out.arena = &p.arena;
-    uint64_t mode = lz_float_mode_enter();
     lz_status status = lz_try(print_array, &p);
-    lz_float_mode_leave(mode);
     lz_arena_free(&p.arena);
     lz_array_drop(here);
     return status;

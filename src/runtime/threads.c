@@ -7,7 +7,6 @@
    may a worker read the job's description. */
 #include "runtime/threads.h"
 
-#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -17,6 +16,7 @@
 
 #include "base/counters.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "runtime/processor.h"
 
@@ -189,12 +189,18 @@ static void watch_for_fork(void)
     survives_fork = pthread_atfork(NULL, NULL, forget_threads) == 0;
 }
 
-/* Threads inherit the signal mask, and the host's handlers must not run on ours. */
-static void start_threads(int count)
+void lz_without_signals(void (*start)(void *context), void *context)
 {
     sigset_t all, saved;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
+    start(context);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void start_threads(void *context)
+{
+    int count = *(int *)context;
     if (pool.started == 0)
         sem_init(&pool.workers[0].alarm, 0, 0);
     for (pthread_t thread; pool.started < count; pool.started++) {
@@ -204,7 +210,6 @@ static void start_threads(int count)
             break;
         pthread_detach(thread);
     }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
 static bool reserve_pool(void)
@@ -234,7 +239,7 @@ void lz_parallel(int threads, int64_t count, lz_task *task, void *context)
     }
 
     if (pool.started < workers - 1)
-        start_threads(workers - 1);
+        lz_without_signals(start_threads, &(int){workers - 1});
     pool.job.task = task;
     pool.job.context = context;
     pool.job.count = count;
@@ -276,62 +281,3 @@ int lz_threads(void)
     int usual = default_threads();
     return atomic_compare_exchange_strong(&chosen_threads, &count, usual) ? usual : count;
 }
-
-/* The floating-point mode */
-
-#if defined(__x86_64__)
-
-uint64_t lz_float_mode_enter(void)
-{
-    enum { ALL_EXCEPTIONS_MASKED = 0x1f80, STATUS_FLAGS = 0x3f };
-    unsigned saved = __builtin_ia32_stmxcsr();
-    if ((saved & ~STATUS_FLAGS) != ALL_EXCEPTIONS_MASKED)
-        __builtin_ia32_ldmxcsr(ALL_EXCEPTIONS_MASKED);
-    return saved;
-}
-
-void lz_float_mode_leave(uint64_t saved)
-{
-    __builtin_ia32_ldmxcsr((unsigned)saved);
-}
-
-#elif defined(__aarch64__)
-
-/* The control register, with the status flags above it. Writing either may drain the pipeline. */
-static uint64_t exchange_mode(uint64_t mode)
-{
-    uint64_t control, status;
-    __asm__ volatile("mrs %0, fpcr; mrs %1, fpsr" : "=r"(control), "=r"(status) : : "memory");
-    if (control != (uint32_t)mode)
-        __asm__ volatile("msr fpcr, %0" : : "r"(mode & UINT32_MAX) : "memory");
-    if (status != mode >> 32)
-        __asm__ volatile("msr fpsr, %0" : : "r"(mode >> 32) : "memory");
-    return status << 32 | control;
-}
-
-uint64_t lz_float_mode_enter(void)
-{
-    return exchange_mode(0);
-}
-
-void lz_float_mode_leave(uint64_t saved)
-{
-    exchange_mode(saved);
-}
-
-#else
-
-/* Standard C reaches only the rounding direction. */
-uint64_t lz_float_mode_enter(void)
-{
-    int saved = fegetround();
-    fesetround(FE_TONEAREST);
-    return (uint64_t)saved;
-}
-
-void lz_float_mode_leave(uint64_t saved)
-{
-    fesetround((int)saved);
-}
-
-#endif

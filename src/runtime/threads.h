@@ -18,9 +18,8 @@ void lz_parallel(int threads, int64_t count, lz_task *task, void *context);
    thread that is not the pool's. */
 int lz_worker(void);
 
-/* Sets round-to-nearest with subnormals kept and no traps, and returns the mode to restore. The
-   pool's threads always run in that mode. */
-uint64_t lz_float_mode_enter(void);
-void lz_float_mode_leave(uint64_t saved);
+/* For code that starts threads. They inherit the signal mask, and the host's handlers must not run
+   on them. */
+void lz_without_signals(void (*start)(void *context), void *context);
 
 #endif

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/float_mode.h"
 #include "lazuli/observe.h"
 #include "lazy/require.h"
 #include "runtime/devices.h"
@@ -211,6 +212,7 @@ static lz_tensor *require_step(const char *op, const lz_optimizer *o, double rat
 lz_status lz_optimizer_step(lz_optimizer *optimizer, double rate, lz_tensor **weights, int count,
                             lz_tensor *const *gradients)
 {
+    LZ_USE_STANDARD_FLOATS();
     lz_context *context = lz_context_current();
     lz_scope scope = lz_scope_begin();
     lz_tape *tape = context->tape;

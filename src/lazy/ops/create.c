@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/float_mode.h"
 #include "lazy/require.h"
 
 static lz_tensor *filled(const char *op, lz_dtype dtype, int rank, const int64_t *shape, int value)
@@ -72,6 +73,7 @@ static lz_tensor *progression(const char *op, lz_dtype wide, int64_t count, doub
 
 lz_tensor *lz_arange(lz_dtype dtype, double start, double stop, double step)
 {
+    LZ_USE_STANDARD_FLOATS();
     LZ_CHECK(lz_require_dtype(__func__, dtype, LZ_REAL));
     double count = ceil((stop - start) / step);
     if (step == 0 || !isfinite(step) || !(fabs(count) < 0x1p62))
@@ -90,6 +92,7 @@ lz_tensor *lz_arange(lz_dtype dtype, double start, double stop, double step)
 
 lz_tensor *lz_linspace(lz_dtype dtype, double start, double stop, int64_t count)
 {
+    LZ_USE_STANDARD_FLOATS();
     LZ_CHECK(lz_require_dtype(__func__, dtype, LZ_FLOAT));
     double step = count > 1 ? (stop - start) / (double)(count - 1) : 0;
     lz_tensor *values = progression(__func__, LZ_F64, count, start, step);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/float_mode.h"
 #include "lazy/grad/overrides.h"
 #include "lazy/require.h"
 
@@ -219,6 +220,7 @@ static lz_tensor *masked(lz_tensor *scores, lz_tensor *mask)
 lz_tensor *lz_attention(lz_tensor *query, lz_tensor *key, lz_tensor *value, lz_tensor *mask,
                         bool causal, double scale)
 {
+    LZ_USE_STANDARD_FLOATS();
     lz_dims shape;
     LZ_CHECK(require_attention(__func__, query, key, value, &shape));
     if (mask) {

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "base/float_mode.h"
 #include "base/integers.h"
 #include "lazy/require.h"
 
@@ -226,6 +227,7 @@ lz_tensor *lz_random_truncated_normal(lz_tensor *seed, lz_dtype dtype, int rank,
 
 lz_tensor *lz_dropout(lz_tensor *x, lz_tensor *seed, double probability)
 {
+    LZ_USE_STANDARD_FLOATS();
     LZ_CHECK(lz_require_type(__func__, x, LZ_FLOAT));
     LZ_CHECK(require_seed(__func__, seed, LZ_F32, x->type.rank, x->type.dims));
     if (!(probability >= 0 && probability <= 1))

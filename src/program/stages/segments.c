@@ -1,6 +1,7 @@
 #include "program/stages/segments.h"
 
 #include "base/integers.h"
+#include "base/locks.h"
 
 /* These keep the time linear however many sizes there are. A segment begins with at most so many
    nodes, or else four times as many as the one before it, and is revised only so often. */
@@ -176,10 +177,10 @@ static void cut(void *context)
 
 static const lz_segment *cut_under_lock(cutter *c)
 {
-    pthread_mutex_lock(&c->all->lock);
+    lz_lock(LZ_LOCK_SEGMENTS);
     lz_status status = lz_try(cut, c);
     const lz_segment *current = status == LZ_OK ? c->outline->segments[c->first] : NULL;
-    pthread_mutex_unlock(&c->all->lock);
+    lz_unlock(LZ_LOCK_SEGMENTS);
     lz_arena_free(&c->scratch);
     lz_throw_if(status);
     return current;

@@ -9,8 +9,6 @@
 #ifndef LZ_PROGRAM_STAGES_SEGMENTS_H
 #define LZ_PROGRAM_STAGES_SEGMENTS_H
 
-#include <pthread.h>
-
 #include "passes/passes.h"
 
 typedef struct lz_input {
@@ -33,7 +31,6 @@ typedef struct lz_segment {
 
 /* What a program has learnt. Any thread may use it. */
 typedef struct lz_segments {
-    pthread_mutex_t lock;
     lz_arena arena;
     lz_hash_set regions;
 } lz_segments;

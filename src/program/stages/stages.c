@@ -1,6 +1,7 @@
 /* Calling a function a segment at a time. */
 #include "program/stages/frame.h"
 #include "runtime/array.h"
+#include "runtime/cancel.h"
 
 /* Segments */
 
@@ -89,6 +90,7 @@ static bool run_segment(lz_frame *c, const lz_segment *s)
 
 void lz_frame_run(lz_frame *c, const lz_region *region)
 {
+    lz_throw_if(lz_heed_cancel()); /* a loop may have nothing to run */
     for (const lz_segment *done = NULL; region->first && !(done && done->is_last);) {
         const lz_segment *s = lz_next_segment(&c->entry->program->segments, region, done);
         if (s->is_followed) {

@@ -8,6 +8,7 @@
 
 #include "base/integers.h"
 #include "runtime/buffers.h"
+#include "runtime/threads.h"
 
 /* Matrices */
 
@@ -106,8 +107,9 @@ typedef void fortran_routine(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr
 static fortran_routine *routines[LZ_LAPACK_ROUTINE_COUNT][4];
 static char load_failure[256];
 
-static void load(void)
+static void open_library(void *unused)
 {
+    (void)unused;
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     bool whole = library;
     for (int r = 0; r < LZ_LAPACK_ROUTINE_COUNT; r++)
@@ -117,6 +119,12 @@ static void load(void)
         }
     if (!whole)
         snprintf(load_failure, sizeof load_failure, "%s", dlerror());
+}
+
+/* OpenBLAS starts its threads as it is loaded. */
+static void load(void)
+{
+    lz_without_signals(open_library, NULL);
 }
 
 lz_status lz_lapack_load(void)
