@@ -2,6 +2,7 @@
 # make run     trains a small model
 # make test    runs the C and Python tests
 # make sanitize  runs tests and fuzzers briefly under ASan and UBSan; make fuzz goes on for longer
+# make sanitize-threads  runs the threaded tests under TSan
 # make gpu-check  runs the checks that need an NVIDIA GPU
 # make test-aarch64  cross-builds for AArch64, and tests that under qemu-user
 # make gpt2    downloads distilgpt2 and continues PROMPT
@@ -20,7 +21,8 @@ TEST_PACKAGES = locales libopenmpi-dev openmpi-bin g++ mlir-19-tools python3-ven
 SANITIZER_PACKAGES = clang libclang-rt-dev
 
 SANITIZED = $(BUILD)/sanitized
-SANITIZED_TESTS = random_graph_test findings_test ir_text_test program_test
+SANITIZED_TESTS = random_graph_test findings_test ir_text_test program_test \
+                  starvation_test concurrency_test host_test limits_test
 READERS = text bytecode npy npz safetensors
 FUZZ_FLAGS ?= -max_total_time=600
 
@@ -32,7 +34,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 apt_install = dpkg -s $(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
               $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: all ready packages run test sanitized sanitize fuzz gpu-check test-aarch64 gpt2 bench clean
+.PHONY: all ready packages run test sanitized sanitize sanitize-threads fuzz gpu-check test-aarch64 gpt2 bench clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -76,6 +78,14 @@ sanitize: sanitized
 	ctest --test-dir $(SANITIZED) --output-on-failure -j $(shell nproc) \
 	    -R "^($$(echo $(SANITIZED_TESTS) | tr ' ' '|'))$$"
 	@$(MAKE) --no-print-directory fuzz FUZZ_FLAGS="-seed=1 -runs=5000 -verbosity=0"
+
+# TSan does not see into generated code, so the portable executor has a turn.
+sanitize-threads: packages
+	cmake -S . -B $(BUILD)/tsan -G Ninja -DLAZULI_SANITIZE=thread -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-g1
+	cmake --build $(BUILD)/tsan --target threads_test concurrency_test
+	$(BUILD)/tsan/tests/threads_test
+	$(BUILD)/tsan/tests/concurrency_test
+	LAZULI_JIT=0 $(BUILD)/tsan/tests/concurrency_test
 
 gpu-check: ready $(VENV)/installed
 	cmake --build $(BUILD)

@@ -192,7 +192,7 @@ TEST(one_long_kernel_stops_between_its_tiles)
 {
     lz_tensor *row = lz_arange(LZ_F32, 0, 1 << 20, 1);
     lz_tensor *products = lz_mul(lz_unsqueeze(row, 1), row);
-    assert_cancelled(lz_max(lz_sin(products), LZ_AXES(1), false));
+    assert_cancelled(lz_max(lz_sqrt(products), LZ_AXES(1), false));
 }
 
 static lz_context *_Atomic to_interrupt;

@@ -270,6 +270,7 @@ TEST(memory_is_flat_over_many_shapes)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        IN_CONTEXT(memory_is_flat_over_many_shapes), /* first, while the heap has no slack */
         IN_CONTEXT(calls_and_regions_nest_256_deep_and_no_deeper),
         IN_CONTEXT(too_many_ops_are_refused_before_any_is_made),
         IN_CONTEXT(tensors_branches_have_the_same_limit),
@@ -277,7 +278,6 @@ int main(void)
         IN_CONTEXT(what_would_pass_the_cap_fails_and_can_be_tried_again),
         IN_CONTEXT(buffers_that_are_kept_for_reuse_give_way),
         IN_CONTEXT(a_chore_succeeds_or_fails_cleanly_under_any_cap),
-        IN_CONTEXT(memory_is_flat_over_many_shapes),
     };
     lz_set_threads(1);
     return cmocka_run_group_tests(tests, begin_chores, end_chores);

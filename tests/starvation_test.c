@@ -6,10 +6,12 @@
    set.
  */
 #include <errno.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <zip.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -22,8 +24,9 @@ typedef struct famine {
     int64_t allocations;
 } famine;
 
-static famine now;
+static famine now, past;
 static int64_t live_blocks;
+static bool libzip_may_leak;
 
 /* The loader allocates before a sanitizer is ready. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
@@ -46,9 +49,12 @@ UNCHECKED static void *counted(void *block)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #if LZ_ADDRESS_SANITIZER
+#include <sanitizer/lsan_interface.h>
 #define REAL(name) __interceptor_##name
 #else
 #define REAL(name) __libc_##name
+#define __lsan_disable()
+#define __lsan_enable()
 #endif
 
 void *REAL(calloc)(size_t count, size_t size);
@@ -56,12 +62,23 @@ void *REAL(realloc)(void *block, size_t size);
 void *REAL(memalign)(size_t alignment, size_t size);
 void REAL(free)(void *block);
 void *__real_lz_arena_grow(lz_arena *arena, size_t count, size_t size);
+int __real_zip_close(zip_t *archive);
 
 void *__wrap_lz_arena_grow(lz_arena *arena, size_t count, size_t size)
 {
     if (refuses())
         lz_throw(LZ_ERR_MEMORY, "out of memory");
     return __real_lz_arena_grow(arena, count, size);
+}
+
+/* libzip 1.7 loses a few small blocks if this fails part of the way. */
+int __wrap_zip_close(zip_t *archive)
+{
+    __lsan_disable();
+    int result = __real_zip_close(archive);
+    __lsan_enable();
+    libzip_may_leak |= result != 0;
+    return result;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -99,6 +116,20 @@ REPLACEMENT void *mmap(void *address, size_t size, int access, int flags, int fi
                      : (void *)syscall(SYS_mmap, address, size, access, flags, file, offset);
 }
 
+/* Thousands of saves would spend their time waiting for the disk. */
+REPLACEMENT int fsync(int descriptor)
+{
+    (void)descriptor;
+    return 0;
+}
+
+/* Jansson 2.14 reads out of bounds if it cannot double the buffer for a token, which no caller can
+   prevent. Those sizes are spared. */
+static void *for_jansson(size_t size)
+{
+    return size >= 32 && !(size & (size - 1)) ? counted(REAL(realloc)(NULL, size)) : malloc(size);
+}
+
 /* Driving */
 
 typedef struct holdings {
@@ -117,9 +148,9 @@ static holdings without_caches(void)
 
 static bool fed(void)
 {
-    bool starved = now.at && now.allocations >= now.at;
+    past = now;
     now.at = 0;
-    return !starved;
+    return !past.at || past.allocations < past.at;
 }
 
 /* An attempt begins the famine, and returns fed() once it has ended it. */
@@ -131,10 +162,11 @@ static bool attempt_and_check(attempt *try, famine coming, const void *subject)
     lz_context *context;
     assert_ok(lz_context_new(&context));
     lz_context_use(context);
+    libzip_may_leak = false;
     bool was_fed = try(coming, subject);
     lz_context_free(context);
     holdings after = without_caches();
-    if (after.blocks > before.blocks || after.bytes != before.bytes ||
+    if ((after.blocks > before.blocks && !libzip_may_leak) || after.bytes != before.bytes ||
         after.descriptor != before.descriptor)
         fail_msg("failing allocation %d leaks", (int)coming.at);
     return was_fed;
@@ -145,7 +177,7 @@ static void starve(const char *name, attempt *try, const void *subject)
     enum { SAMPLE = LZ_ADDRESS_SANITIZER ? 60 : 1000 };
     uint64_t seed = 1;
     attempt_and_check(try, (famine){0}, subject);
-    int64_t total = now.allocations, failed = 0;
+    int64_t total = past.allocations, failed = 0;
     int64_t gap = getenv("LAZULI_EVERY_FAILURE") || total <= SAMPLE ? 1 : 2 * total / SAMPLE;
     for (int lasts = 0; lasts < 2; lasts++)
         for (int64_t at = 1; !attempt_and_check(try, (famine){at, lasts, 0}, subject); failed++)
@@ -239,6 +271,7 @@ static int begin(void **state)
     for (int i = 0; i < 100; i++)
         lz_arena_take(&arena, 1, 60000);
     lz_arena_free(&arena);
+    json_set_alloc_funcs(for_jansson, free);
     assert_ok(lz_set_threads(1));
     return begin_chores(state);
 }

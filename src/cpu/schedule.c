@@ -172,11 +172,15 @@ static int transposed_axis(const lz_part *part, const lz_schedule *s)
     return -1;
 }
 
+/* A run can be cancelled between tasks, so even one thread gets several if they are long. */
+enum { LONGEST_TASK = 100000000, MOST_TASKS = 1 << 20 };
+
 static void choose_tiles(const lz_part *part, lz_schedule *s, int threads)
 {
     lz_grid *grid = &s->grid;
     int64_t wanted =
         threads > 1 ? (int64_t)fmin(s->work / TASK_COST, TASKS_PER_THREAD * threads) : 1;
+    wanted = lz_greatest(wanted, (int64_t)fmin(s->work / LONGEST_TASK, MOST_TASKS));
     wanted = wanted > threads ? wanted - wanted % threads : wanted;
     s->across = s->work >= TASK_COST ? transposed_axis(part, s) : -1;
     for (int a = 0; s->across >= 0 && a < grid->n; a++)

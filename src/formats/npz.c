@@ -6,6 +6,7 @@
 #include "formats/bundle.h"
 #include "formats/files.h"
 #include "formats/npy.h"
+#include "base/locks.h"
 
 #define SUFFIX ".npy"
 
@@ -15,7 +16,7 @@ static lz_status fail_in_archive(const char *where, zip_error_t *error)
     lz_status status = code == ZIP_ER_MEMORY                        ? LZ_ERR_MEMORY
                        : zip_error_system_type(error) == ZIP_ET_SYS ? LZ_ERR_IO
                                                                     : LZ_ERR_FORMAT;
-    return lz_fail(status, "%s: %s", where, zip_error_strerror(error));
+    return lz_unless_starved(where, lz_fail(status, "%s: %s", where, zip_error_strerror(error)));
 }
 
 /* Reading */
@@ -80,8 +81,11 @@ static lz_status read_bundle(const char *path, lz_bundle *bundle)
     }
     zip_error_t error;
     zip_error_init(&error);
+    lz_watch_memory();
     zip_source_t *source = zip_source_filep_create(file, 0, -1, &error);
+    lz_lock(LZ_LOCK_TIME_ZONE); /* members have dates */
     zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    lz_unlock(LZ_LOCK_TIME_ZONE);
     lz_status status = archive ? LZ_OK : fail_in_archive(path, &error);
     for (int64_t i = 0; status == LZ_OK && i < zip_get_num_entries(archive, 0); i++)
         status = read_member(path, archive, i, bundle);
@@ -152,7 +156,10 @@ static void make_archive(void *context)
     zip_source_keep(w->memory);
     for (int64_t i = 0; i < lz_bundle_count(w->bundle); i++)
         write_member(w, lz_bundle_name(w->bundle, i), lz_bundle_array(w->bundle, i));
-    if (zip_close(w->archive) != 0)
+    lz_lock(LZ_LOCK_TIME_ZONE);
+    bool closed = zip_close(w->archive) == 0;
+    lz_unlock(LZ_LOCK_TIME_ZONE);
+    if (!closed)
         throw_from(w, zip_get_error(w->archive));
     w->archive = NULL;
 }
@@ -178,7 +185,8 @@ lz_status lz_npz_write(const char *path, const lz_bundle *bundle)
     LZ_PASS(lz_check_given(__func__, "the bundle", bundle));
     writer w = {.path = path, .bundle = bundle};
     zip_error_init(&w.error);
-    lz_status status = lz_try(make_archive, &w);
+    lz_watch_memory();
+    lz_status status = lz_unless_starved(path, lz_try(make_archive, &w));
     if (status == LZ_OK)
         status = lz_file_replace(path, put_archive, &w);
     zip_discard(w.archive);

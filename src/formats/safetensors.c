@@ -62,7 +62,9 @@ static lz_status read_header(reader *r)
         return lz_fail(LZ_ERR_LIMIT, "%s: its header of %" PRIu64 " bytes is past the limit of %d",
                        r->path, length, LONGEST_HEADER);
     json_error_t error;
+    lz_watch_memory();
     r->header = json_loadb(r->mapping->data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &error);
+    LZ_PASS(lz_unless_starved(r->path, LZ_OK));
     if (!r->header)
         return lz_fail(LZ_ERR_FORMAT, "%s: at byte %d of the header: %s", r->path, error.position,
                        error.text);
@@ -143,6 +145,7 @@ static lz_status read_entry(reader *r, const char *name, json_t *entry)
     json_t *sizes;
     range at = {.name = name};
     json_error_t error;
+    lz_watch_memory();
     if (json_unpack_ex(entry, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &sizes,
                        "data_offsets", &at.begin, &at.end) != 0)
         return lz_fail(LZ_ERR_FORMAT, "%s needs a dtype, a shape and two data_offsets: %s", who,
@@ -229,13 +232,12 @@ static int element_width(const lz_array *array)
     return lz_dtypes[array->dtype].bytes;
 }
 
-/* Takes over the value. Jansson does not say which of the two causes it met. */
+/* Takes over the value. */
 static lz_status set_member(const writer *w, json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new(object, key, value) == 0)
         return LZ_OK;
-    return lz_fail(LZ_ERR_ARGUMENT, "%s: cannot describe '%s': not UTF-8, or out of memory",
-                   w->path, key);
+    return lz_unless_starved(w->path, lz_fail(LZ_ERR_ARGUMENT, "%s: cannot describe '%s': not UTF-8", w->path, key));
 }
 
 static lz_status describe_metadata(const writer *w)
@@ -309,6 +311,7 @@ lz_status lz_safetensors_write(const char *path, const lz_bundle *bundle)
 {
     LZ_PASS(lz_check_given(__func__, "the path", path));
     LZ_PASS(lz_check_given(__func__, "the bundle", bundle));
+    lz_watch_memory();
     writer w = {path, bundle, json_object()};
     lz_status status = w.header ? describe_metadata(&w) : lz_fail(LZ_ERR_MEMORY, "out of memory");
     if (status == LZ_OK)

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -176,10 +177,36 @@ def test_output_that_cannot_be_written_is_an_error(build, words, redirection):
     assert done.returncode == 1 and "cannot write to standard output" in done.stderr
 
 
-def test_ctrl_c_ends_a_long_run(build):
+ENDLESS = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.while(%y = %x) : tensor<f32> cond {
+    %again = stablehlo.compare EQ, %y, %y : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    stablehlo.return %again : tensor<i1>
+  } do {
+    %z = stablehlo.negate %y : tensor<f32>
+    stablehlo.return %z : tensor<f32>
+  }
+  return %0 : tensor<f32>
+}
+"""
+
+
+@pytest.mark.parametrize("text", [SUM_AND_TRANSPOSE, ENDLESS], ids=["many calls", "one kernel"])
+def test_ctrl_c_ends_a_long_run(build, text):
+    Path("long.mlir").write_text(text)
     # A shell starts its background jobs, as these tests may be, with the signal ignored.
-    command = ["env", "--default-signal=INT", build / "lazuli", "bench", "sum.mlir", "--seconds", "60"]
+    command = ["env", "--default-signal=INT", build / "lazuli", "bench", "long.mlir", "--seconds", "60"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         assert b"seeded" in process.stderr.readline()
+        time.sleep(0.2)
         process.send_signal(signal.SIGINT)
         assert process.wait() == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    ("cap", "message"),
+    [("1000", "limit of 1000"), ("1K", "limit of 1024"), ("1M", ""), ("1G", ""), ("0", ""), ("", "")]
+    + [(cap, "must be a whole number") for cap in ("1.5G", "-1", "M", "5MB", "9999999999G")],
+)
+def test_the_environment_caps_memory(lazuli, cap, message):
+    done = lazuli("run", "sum.mlir", *BOTH, env={"LAZULI_MEMORY_LIMIT": cap}, status=1 if message else 0)
+    assert message in done.stderr
