@@ -19,7 +19,8 @@ foreach(source ${tests})
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-target_link_options(starvation_test PRIVATE LINKER:--wrap=lz_arena_grow,--wrap=zip_close)
+target_link_options(starvation_test
+  PRIVATE LINKER:--wrap=lz_arena_grow,--wrap=zip_close,--wrap=zip_fopen_index)
 
 # The routines have a second set of micro-kernels, for processors without AVX2 or NEON.
 foreach(name gemm conv ordering)

@@ -63,6 +63,7 @@ void *REAL(memalign)(size_t alignment, size_t size);
 void REAL(free)(void *block);
 void *__real_lz_arena_grow(lz_arena *arena, size_t count, size_t size);
 int __real_zip_close(zip_t *archive);
+zip_file_t *__real_zip_fopen_index(zip_t *archive, zip_uint64_t index, zip_flags_t flags);
 
 void *__wrap_lz_arena_grow(lz_arena *arena, size_t count, size_t size)
 {
@@ -71,7 +72,7 @@ void *__wrap_lz_arena_grow(lz_arena *arena, size_t count, size_t size)
     return __real_lz_arena_grow(arena, count, size);
 }
 
-/* libzip 1.7 loses a few small blocks if this fails part of the way. */
+/* libzip 1.7 loses a few small blocks if either of these fails part of the way. */
 int __wrap_zip_close(zip_t *archive)
 {
     __lsan_disable();
@@ -79,6 +80,15 @@ int __wrap_zip_close(zip_t *archive)
     __lsan_enable();
     libzip_may_leak |= result != 0;
     return result;
+}
+
+zip_file_t *__wrap_zip_fopen_index(zip_t *archive, zip_uint64_t index, zip_flags_t flags)
+{
+    __lsan_disable();
+    zip_file_t *member = __real_zip_fopen_index(archive, index, flags);
+    __lsan_enable();
+    libzip_may_leak |= !member;
+    return member;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 

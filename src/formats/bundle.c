@@ -1,9 +1,9 @@
 #include "formats/bundle.h"
 
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/hash.h"
 #include "runtime/array.h"
-#include "base/float_mode.h"
 
 typedef struct {
     const char *name;

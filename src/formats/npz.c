@@ -2,11 +2,11 @@
 #include <zip.h>
 
 #include "base/error.h"
+#include "base/locks.h"
 #include "base/text.h"
 #include "formats/bundle.h"
 #include "formats/files.h"
 #include "formats/npy.h"
-#include "base/locks.h"
 
 #define SUFFIX ".npy"
 

@@ -237,7 +237,8 @@ static lz_status set_member(const writer *w, json_t *object, const char *key, js
 {
     if (json_object_set_new(object, key, value) == 0)
         return LZ_OK;
-    return lz_unless_starved(w->path, lz_fail(LZ_ERR_ARGUMENT, "%s: cannot describe '%s': not UTF-8", w->path, key));
+    return lz_unless_starved(
+        w->path, lz_fail(LZ_ERR_ARGUMENT, "%s: cannot describe '%s': not UTF-8", w->path, key));
 }
 
 static lz_status describe_metadata(const writer *w)
