@@ -86,21 +86,28 @@ static lz_operand *places_of(const loader *l, lz_slots slots)
     return places;
 }
 
-static bool is_same_buffer(const lz_slot *a, const lz_slot *b)
+/* Two slots of one step are the same buffer if they begin at the same place. */
+static bool is_same_buffer(const void *item, const void *key)
 {
-    return a == b || (a->kind == b->kind && a->kind != LZ_SLOT_CONSTANT && a->at == b->at);
+    const lz_slot *a = *(const lz_slot *const *)item, *b = key;
+    return a->kind == b->kind && a->at == b->at && a->constant == b->constant;
 }
 
 static lz_cuda_request request_for(const loader *l, const lz_step *step)
 {
+    lz_arena *arena = l->options.per_kernel;
     const lz_kernel *kernel = l->plan->kernels[step->kernel];
-    const int *slots = step->parameters.at;
-    int *memory = LZ_NEW(l->options.per_kernel, int, step->parameters.n);
-    int64_t *bytes = LZ_NEW(l->options.per_kernel, int64_t, step->parameters.n);
-    for (int i = 0; i < step->parameters.n; i++) {
-        const lz_slot *slot = &l->plan->slots[slots[i]];
-        while (!is_same_buffer(&l->plan->slots[slots[memory[i]]], slot))
-            memory[i]++;
+    int n = step->parameters.n, *memory = LZ_NEW(arena, int, n);
+    int64_t *bytes = LZ_NEW(arena, int64_t, n);
+    const lz_slot **slots = LZ_NEW(arena, const lz_slot *, n);
+    lz_hash_set seen = {0};
+    for (int i = 0; i < n; i++) {
+        const lz_slot *slot = slots[i] = &l->plan->slots[step->parameters.at[i]];
+        uint64_t hash = lz_hash_mix((uintptr_t)slot->constant + slot->kind, slot->at << 2);
+        const lz_slot **first = lz_hash_find(&seen, hash, is_same_buffer, slot);
+        if (!first)
+            lz_hash_add(&seen, arena, hash, first = &slots[i]);
+        memory[i] = (int)(first - slots);
         bytes[i] = slot->bytes;
     }
     return (lz_cuda_request){kernel, kernel->parts, memory, bytes, lz_cuda_is_deterministic()};

@@ -7,7 +7,7 @@
 
 enum { GPUS = 2, PAGE = 4096, MOST_ALLOCATIONS = 1 << 20, DEEPEST_CONTEXTS = 16 };
 
-#define ADDRESS_SPACE ((size_t)64 << 30)
+#define ADDRESS_SPACE ((size_t)32 << 30)
 
 typedef struct work {
     struct work *next;
