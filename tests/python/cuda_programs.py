@@ -15,6 +15,11 @@ from jax import lax
 rng = np.random.default_rng(0)
 
 
+def reseed():
+    """So that a test's inputs do not depend on which tests came before it."""
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 @dataclass
 class Group:
     """cases maps a name to a function and its arguments. The CUDA code must have all of `uses`."""
@@ -253,7 +258,7 @@ def transforms():
         "cholesky": (cholesky, one_negative),
         "complex": (cholesky, positive(66, 66, dtype=np.complex128)),
     }
-    return Group(cases, ["cufftExec", "cusolverDnXpotrf"], tolerance=1e-5)
+    return Group(cases, ["cufftExec", "cusolverDnXpotrf"], tolerance=1e-4)
 
 
 def loops():

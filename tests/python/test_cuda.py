@@ -38,9 +38,15 @@ def gpu(tmp_path_factory):
     return environment(tmp_path_factory.mktemp("cubins"))
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    cuda_programs.reseed()
+
+
 @functools.cache
 def lowered(make):
     """A group, its text, its arguments, and the name of each result's case."""
+    cuda_programs.reseed()
     group = make()
     with jax.enable_x64():
         program = jax.jit(group.function, keep_unused=True).trace(group.arguments)
