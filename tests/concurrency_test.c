@@ -49,7 +49,9 @@ static void all_at_once(bool (*work)(int index, void *shared), void *shared)
 static bool do_every_chore(int index, void *shared)
 {
     (void)shared;
-    bool right = true;
+    char *text = NULL; /* it first needs the thread's context with the graph locked */
+    bool right = lz_show_graph(0, NULL, LZ_GRAPH_DOT, &text) == LZ_OK;
+    lz_text_free(text);
     for (int i = index; i < index + CHORES; i++) {
         right &= chore_gives(&chores[i % CHORES], usual_digests[i % CHORES]);
         if (index == 0)

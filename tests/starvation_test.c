@@ -184,7 +184,7 @@ static bool attempt_and_check(attempt *try, famine coming, const void *subject)
 
 static void starve(const char *name, attempt *try, const void *subject)
 {
-    enum { SAMPLE = LZ_ADDRESS_SANITIZER ? 60 : 1000 };
+    enum { SAMPLE = LZ_ADDRESS_SANITIZER ? 60 : 2000 };
     uint64_t seed = 1;
     attempt_and_check(try, (famine){0}, subject);
     int64_t total = past.allocations, failed = 0;
@@ -223,6 +223,29 @@ TEST(a_chore_fails_cleanly_or_gives_its_usual_results)
 {
     for (int i = 0; i < CHORES; i++)
         starve(chores[i].name, do_chore, &chores[i]);
+}
+
+/* A program remembers how it was cut into stages. */
+static bool call_regardless(famine coming, const void *name)
+{
+    lz_program *tour;
+    uint64_t usual = 0, first = 0, second = 0;
+    assert_ok(lz_program_load(TOUR, &tour) ?: call_tour(tour, name, false, &usual));
+    lz_program_free(tour);
+    assert_ok(lz_program_load(TOUR, &tour));
+    now = coming;
+    lz_status status = call_tour(tour, name, false, &first);
+    bool was_fed = fed();
+    expect_no_memory(status, coming);
+    assert_ok(call_tour(tour, name, false, &second));
+    assert_int_equal(second, usual);
+    lz_program_free(tour);
+    return was_fed;
+}
+
+TEST(a_program_can_be_called_again)
+{
+    starve("a first call", call_regardless, "staged");
 }
 
 /* The second step overwrites the weights and the moments. */
@@ -290,6 +313,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_chore_fails_cleanly_or_gives_its_usual_results),
+        cmocka_unit_test(a_program_can_be_called_again),
         cmocka_unit_test(a_training_step_that_failed_can_be_taken_again),
         cmocka_unit_test(a_save_that_fails_leaves_the_old_file),
     };

@@ -6,6 +6,7 @@
 /* A thread that holds one may take only those after it, and calls none of the user's code. */
 typedef enum lz_lock_id {
     LZ_LOCK_GRAPH,
+    LZ_LOCK_THREADS,
     LZ_LOCK_SEGMENTS,
     LZ_LOCK_CACHES,
     LZ_LOCK_PROFILE,

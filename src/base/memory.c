@@ -160,7 +160,8 @@ void *lz_list_grow(lz_arena *arena, const void *items, int *capacity, size_t siz
     int old = *capacity;
     if (old > INT_MAX / 2)
         lz_throw(LZ_ERR_LIMIT, "a list has more than %d items", old);
-    *capacity = old ? old * 2 : 8;
-    void *larger = lz_arena_take(arena, *capacity, size);
+    int room = old ? old * 2 : 8;
+    void *larger = lz_arena_take(arena, room, size);
+    *capacity = room; /* not before: the list may outlive a throw */
     return old ? memcpy(larger, items, old * size) : larger;
 }

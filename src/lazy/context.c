@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/locks.h"
 #include "lazy/require.h"
 #include "runtime/devices.h"
 
@@ -224,7 +225,7 @@ void lz_scratch_give_back(lz_context *context, lz_arena *arena)
 static _Thread_local lz_context own;
 static _Thread_local lz_context *current;
 static pthread_key_t at_thread_exit;
-static LIST_HEAD(, lz_context) threads; /* their own contexts, under the graph lock */
+static LIST_HEAD(, lz_context) threads; /* their own contexts, under LZ_LOCK_THREADS */
 
 static lz_context *make_current(lz_context *context)
 {
@@ -243,8 +244,6 @@ static void clear(lz_context *context)
     lz_drop(unwind(context, (lz_scope){0}));
     lz_graph_lock();
     forget_slots(context);
-    if (context == &own)
-        LIST_REMOVE(context, among_threads);
     lz_graph_unlock();
     lz_heap_free(context->held.at);
     lz_heap_free(context->tracked.at);
@@ -254,6 +253,9 @@ static void clear(lz_context *context)
 static void clear_own(void *context)
 {
     clear(context);
+    lz_lock(LZ_LOCK_THREADS);
+    LIST_REMOVE(&own, among_threads);
+    lz_unlock(LZ_LOCK_THREADS);
     own = (lz_context){0};
     make_current(NULL);
 }
@@ -280,9 +282,9 @@ static lz_context *own_context(void)
     if (!own.slotted.next) {
         lz_link_init(&own.slotted);
         if (pthread_setspecific(at_thread_exit, &own) == 0) {
-            lz_graph_lock();
+            lz_lock(LZ_LOCK_THREADS);
             LIST_INSERT_HEAD(&threads, &own, among_threads);
-            lz_graph_unlock();
+            lz_unlock(LZ_LOCK_THREADS);
         }
     }
     return &own;

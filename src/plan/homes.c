@@ -6,6 +6,8 @@
    while it is cheap, and no expression grows past a fixed size, so fusion is never exponential and
    evaluation never recurses far. Storing too much costs little: groups.c puts a stored value back
    in registers when its readers share its loop. */
+#include <math.h>
+
 #include "base/integers.h"
 #include "lower/element.h"
 #include "plan/planner.h"
@@ -239,7 +241,9 @@ static void add_costs(lz_planner *p, const lz_node *node, const lz_value *anchor
             bytes = f->traffic;
         }
         int64_t per_element = lz_divide_up(bytes, lz_count_of(operand));
-        total->traffic += lz_least(bytes, per_element * times * lz_count_of(anchor));
+        double read =
+            fmin((double)bytes, (double)per_element * times * (double)lz_count_of(anchor));
+        total->traffic = (int64_t)fmin((double)total->traffic + read, 0x1p56); /* past any buffer */
     }
 }
 

@@ -107,6 +107,32 @@ static lz_status call_in_stages(uint64_t *digest)
     return load_and_call("staged", false, digest);
 }
 
+/* The builder passes a failure from call to call. */
+static lz_status build_ir(uint64_t *digest)
+{
+    lz_ir_module *m;
+    LZ_PASS(lz_ir_new(&m));
+    lz_ir_type vector = lz_ir_tensor_type(m, LZ_F32, LZ_SHAPE(2));
+    lz_ir_region body = lz_ir_region_begin(m, 1, &vector);
+    lz_ir_set_location(m, "chore", 1, 1);
+    lz_ir_value x = LZ_IR_VALUE(m, "stablehlo.constant",
+                                LZ_IR_ATTRS(LZ_IR_MLIR("value", "dense<0.1> : tensor<2xf32>")));
+    x = LZ_IR_VALUE(m, "stablehlo.add", LZ_IR_OPERANDS(x, lz_ir_region_argument(body, 0)));
+    lz_ir_region order =
+        lz_ir_comparator(m, 1, &(lz_dtype){LZ_F32}, (lz_ir_comparison *[]){lz_ir_total_less}, NULL);
+    x = LZ_IR_VALUE(m, "stablehlo.sort", LZ_IR_OPERANDS(x), LZ_IR_REGIONS(order),
+                    LZ_IR_ATTRS(LZ_IR_INT("dimension", 0)));
+    lz_program *program = NULL;
+    char *text;
+    lz_status status = lz_ir_function_end(m, "main", body, 1, &x)
+                           ?: lz_ir_finish(m, &program)
+                           ?: lz_program_format(program, &text)
+                           ?: mix_and_free_text(&text, digest);
+    lz_program_free(program);
+    lz_ir_free(m);
+    return status;
+}
+
 /* Training */
 
 lz_status trainer_begin(trainer *t)
@@ -198,6 +224,31 @@ static lz_status record_variously(uint64_t *digest)
                            ?: mix_tensor(odd, digest)
                            ?: lz_item(subnormal, &item.value);
     *digest ^= status == LZ_OK ? item.bits : 0;
+    return lz_scope_end(scope) ?: status;
+}
+
+static void pool_images(void *user, lz_tensor **results)
+{
+    lz_tensor *filtered = lz_convolution(user, lz_ones(LZ_F32, LZ_SHAPE(2, 2, 2)), NULL);
+    results[0] = lz_sum_all(lz_max_pool(lz_gelu(filtered), LZ_SHAPE(2), NULL));
+}
+
+static void scan_images(void *user, lz_tensor **results)
+{
+    lz_tensor *picked = lz_take(lz_sort(user, 1, false), LZ_I32(3, 0, 3), 1);
+    results[0] = lz_prod_all(lz_cumsum(lz_concat(LZ_TENSORS(picked, user), 1), 1, false, false));
+}
+
+static lz_status differentiate_control(uint64_t *digest)
+{
+    lz_scope scope = lz_scope_begin();
+    lz_tensor *x = lz_reshape(lz_linspace(LZ_F32, 0, 1, 10), LZ_SHAPE(1, 5, 2));
+    lz_tensor *grown, *loss, *gradient;
+    lz_track(1, &x);
+    lz_while(1, &x, is_small, grow, lz_scalar(LZ_F32, 10), &grown);
+    lz_cond(lz_scalar(LZ_BOOL, 1), pool_images, scan_images, grown, 1, &loss);
+    lz_grad(loss, 1, &x, &gradient);
+    lz_status status = mix_tensor(gradient, digest) ?: mix_tensor(lz_nonzero(x), digest);
     return lz_scope_end(scope) ?: status;
 }
 
@@ -304,9 +355,10 @@ static lz_status compile_ahead(uint64_t *digest)
 /* The list */
 
 const chore chores[] = {
-    {"text", parse_text},        {"bytecode", parse_bytecode},  {"native", call_natively},
-    {"portable", call_portably}, {"stages", call_in_stages},    {"executable", compile_ahead},
-    {"training", train},         {"tensors", record_variously}, {"files", save_and_load}};
+    {"text", parse_text},        {"bytecode", parse_bytecode},        {"native", call_natively},
+    {"portable", call_portably}, {"stages", call_in_stages},          {"executable", compile_ahead},
+    {"training", train},         {"tensors", record_variously},       {"files", save_and_load},
+    {"building", build_ir},      {"gradients", differentiate_control}};
 
 uint64_t usual_digests[CHORES];
 static char folder[] = "/tmp/lazuli-chores-XXXXXX";

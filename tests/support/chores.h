@@ -12,7 +12,7 @@ typedef struct chore {
     lz_status (*run)(uint64_t *digest);
 } chore;
 
-enum { CHORES = 9 };
+enum { CHORES = 11 };
 extern const chore chores[CHORES];
 
 /* Whether it succeeds with that digest. */
