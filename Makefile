@@ -100,13 +100,14 @@ $(CROSS)/sysroot/unpacked: tests/cross/sysroot.sh
 	$< $(@D) $(ARM64_PACKAGES)
 	touch $@
 
+# The tests that are left out would measure the emulator's own memory, signals and forks.
 test-aarch64: ready $(VENV)/installed $(CROSS)/sysroot/unpacked
 	@$(call apt_install,$(CROSS_PACKAGES))
 	cmake --build $(BUILD) --target encodings
 	cmake -S . -B $(CROSS) -G Ninja --toolchain tests/cross/aarch64.cmake $(CMAKE_FLAGS) \
 	    $(CROSS_FLAGS) -DLAZULI_EXAMPLES=OFF -DLAZULI_SEEDS=$(CROSS_SEEDS)
 	cmake --build $(CROSS)
-	ctest --test-dir $(CROSS) --output-on-failure -j $(shell nproc) -E generic
+	ctest --test-dir $(CROSS) --output-on-failure -j $(shell nproc) -E 'generic|host|limits|starvation'
 	LAZULI_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/cross
 
 models/distilgpt2/model.safetensors: | $(VENV)/installed

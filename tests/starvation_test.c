@@ -92,10 +92,10 @@ zip_file_t *__wrap_zip_fopen_index(zip_t *archive, zip_uint64_t index, zip_flags
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-REPLACEMENT void *realloc(void *block, size_t size)
+REPLACEMENT void *realloc(void *ptr, size_t size)
 {
-    void *resized = refuses() ? NULL : REAL(realloc)(block, size);
-    return block ? resized : counted(resized);
+    void *resized = refuses() ? NULL : REAL(realloc)(ptr, size);
+    return ptr ? resized : counted(resized);
 }
 
 REPLACEMENT void *malloc(size_t size)
@@ -103,33 +103,32 @@ REPLACEMENT void *malloc(size_t size)
     return refuses() ? NULL : counted(REAL(realloc)(NULL, size));
 }
 
-REPLACEMENT void *calloc(size_t count, size_t size)
+REPLACEMENT void *calloc(size_t nmemb, size_t size)
 {
-    return refuses() ? NULL : counted(REAL(calloc)(count, size));
+    return refuses() ? NULL : counted(REAL(calloc)(nmemb, size));
 }
 
-REPLACEMENT int posix_memalign(void **block, size_t alignment, size_t size)
+REPLACEMENT int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
-    *block = refuses() ? NULL : counted(REAL(memalign)(alignment, size));
-    return *block ? 0 : ENOMEM;
+    *memptr = refuses() ? NULL : counted(REAL(memalign)(alignment, size));
+    return *memptr ? 0 : ENOMEM;
 }
 
-REPLACEMENT void free(void *block)
+REPLACEMENT void free(void *ptr)
 {
-    live_blocks -= block != NULL;
-    REAL(free)(block);
+    live_blocks -= ptr != NULL;
+    REAL(free)(ptr);
 }
 
-REPLACEMENT void *mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
+REPLACEMENT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    return refuses() ? MAP_FAILED
-                     : (void *)syscall(SYS_mmap, address, size, access, flags, file, offset);
+    return refuses() ? MAP_FAILED : (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
 }
 
 /* Thousands of saves would spend their time waiting for the disk. */
-REPLACEMENT int fsync(int descriptor)
+REPLACEMENT int fsync(int fd)
 {
-    (void)descriptor;
+    (void)fd;
     return 0;
 }
 
