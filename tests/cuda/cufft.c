@@ -79,7 +79,7 @@ static void run_plan(const void *data)
     const plan *p = data;
     for (long long i = 0; i < p->batch * p->length; i++) {
         long long k = i % p->length;
-        double complex sum = 0;
+        long double complex sum = 0;
         for (long long j = 0; j < p->length; j++)
             sum += cexp(2 * M_PI * I * p->direction * (double)(j * k % p->length) /
                         (double)p->length) *
@@ -88,7 +88,7 @@ static void run_plan(const void *data)
         if (p->type == CUFFT_C2C)
             ((float complex *)p->out)[i] = (float complex)sum;
         else
-            ((double complex *)p->out)[i] = sum;
+            ((double complex *)p->out)[i] = (double complex)sum;
     }
 }
 
