@@ -3,6 +3,7 @@
 Each function takes the types of the primitive's results, and then its operands and parameters.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -61,6 +62,46 @@ def _tridiagonal(types: Types, a: Array, *, lower: bool) -> list[Array]:
     return _call("lazuli.tridiagonal_lower" if lower else "lazuli.tridiagonal_upper", types, a)
 
 
+def _solve_one_tridiagonal(dl: Array, d: Array, du: Array, b: Array, perturb: bool) -> Array:
+    """Gaussian elimination that swaps rows. A row is its three coefficients from the pivot's column on,
+    and then its right-hand sides. A last row of zeros lets every real one be a pivot row in turn."""
+    band = jnp.stack([dl.at[0].set(0), d, du.at[-1].set(0)], axis=1)
+    rows = jnp.pad(jnp.concatenate([band, b], axis=1), ((0, 1), (0, 0)))
+    scale = abs(band).max()
+    least = jnp.finfo(d.dtype).eps * jnp.where(scale > 0, scale, 1)
+
+    def shifted(row: Array) -> Array:
+        return jnp.concatenate([row[1:3], jnp.zeros_like(row[:1]), row[3:]])
+
+    def eliminate(row: Array, below: Array) -> tuple[Array, Array]:
+        swap = abs(below[0]) > abs(row[0])
+        upper, lower = jnp.where(swap, below, row), jnp.where(swap, row, below)
+        pivot = upper[0]
+        if perturb:
+            pivot = jnp.where(abs(pivot) < least, least * jnp.where(pivot == 0, 1, jnp.sign(pivot)), pivot)
+        else:
+            pivot = jnp.where(pivot == 0, jnp.nan, pivot)
+        return shifted(lower - lower[0] / pivot * upper), upper.at[0].set(pivot)
+
+    def substitute(later: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], Array]:
+        x = (row[3:] - row[1] * later[0] - row[2] * later[1]) / row[0]
+        return (x, later[0]), x
+
+    _, triangle = lax.scan(eliminate, shifted(rows[0]), rows[1:])
+    zeros = jnp.zeros_like(b[0])
+    return lax.scan(substitute, (zeros, zeros), triangle, reverse=True)[1]
+
+
+def _tridiagonal_solve(types: Types, *operands: Array, perturb_singular: bool) -> list[Array]:
+    """JAX's rule for other platforms does not pivot, so a zero on the diagonal defeats it."""
+    if operands[-1].size == 0:
+        return [operands[-1]]
+    solve: Callable[..., Array] = functools.partial(_solve_one_tridiagonal, perturb=perturb_singular)
+    for _ in types[0].shape[:-2]:
+        solve = jax.vmap(solve)
+    return [solve(*operands)]
+
+
 def _approx_top_k(
     types: Types, x: Array, *, reduction_dimension: int, is_max_k: bool, **_: Any
 ) -> list[Array]:
@@ -82,4 +123,5 @@ RULES: dict[str, Callable[..., list[Array]]] = {
     "schur": _schur,
     "svd": _svd,
     "tridiagonal": _tridiagonal,
+    "tridiagonal_solve": _tridiagonal_solve,
 }

@@ -66,3 +66,10 @@ def test_the_stripped_library_is_versioned_and_under_4_mb(prefix):
     (library,) = prefix.rglob("liblazuli.so.0")
     assert "[liblazuli.so.0]" in output("readelf", "-d", library)
     assert library.stat().st_size < 4_000_000
+
+
+def test_the_library_exports_exactly_the_listed_symbols(build):
+    """A symbol may be added to the list, and never taken from it."""
+    exported = output("nm", "-D", "--defined-only", "--format=just-symbols", build / "liblazuli.so").split()
+    assert [name for name in exported if not name.startswith("lz_")] == ["GetPjrtApi"]
+    assert sorted(exported) == (ROOT / "tests/exported_symbols.txt").read_text().split()

@@ -236,6 +236,7 @@ FACTORISATIONS = {
     "qr": lambda a: jnp.linalg.qr(a[..., :3]),
     "schur": lambda a: lax.linalg.schur(a),
     "svd": lambda a: (jnp.linalg.svd(a[:, :3]), jnp.linalg.svdvals(a)),
+    "tridiagonal_solve": lambda a: lax.linalg.tridiagonal_solve(a[:, 0], a[:, 1].at[:, 0].set(0), a[:, 2], a),
     "tridiagonal": lambda a: (lax.linalg.tridiagonal(a), lax.linalg.tridiagonal(a, lower=False)),
 }
 
