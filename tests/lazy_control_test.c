@@ -64,7 +64,8 @@ static void collatz_step(void *user, lz_tensor *const *state, lz_tensor **next)
 TEST(a_branch_inside_a_loop_sees_the_loops_state)
 {
     lz_tensor *results[2];
-    assert_ok(lz_while(LZ_TENSORS(integer(0), integer(27)), above_one, collatz_step, NULL, results));
+    assert_ok(
+        lz_while(LZ_TENSORS(integer(0), integer(27)), above_one, collatz_step, NULL, results));
     assert_values(results[0], 111);
 }
 
@@ -95,7 +96,8 @@ TEST(mistakes_in_bodies_are_errors)
                  LZ_ERR_ARGUMENT, "the second branch did not store result 0");
 
     lz_status read = LZ_OK;
-    assert_ok(lz_while(LZ_TENSORS(integer(5), integer(2)), above_one, read_the_state, &read, results));
+    assert_ok(
+        lz_while(LZ_TENSORS(integer(5), integer(2)), above_one, read_the_state, &read, results));
     assert_int_equal(read, LZ_ERR_ARGUMENT);
     assert_values(results[0], 5);
 }
@@ -139,8 +141,8 @@ TEST(cancelling_midway_leaves_errors)
 {
     lz_tensor *ones = lz_ones(LZ_F32, LZ_SHAPE(10000)), *captured[] = {integer(INT64_MAX), ones};
     lz_tensor *results[2];
-    assert_ok(lz_while(LZ_TENSORS(integer(0), ones), below_limit, multiply_by_factor, captured,
-                       results));
+    assert_ok(
+        lz_while(LZ_TENSORS(integer(0), ones), below_limit, multiply_by_factor, captured, results));
     lz_tensor *later = lz_neg(results[0]), *unrelated = lz_neg(integer(1));
     while (lz_tensor_status(results[1]) == LZ_OK) { /* again, if it was cancelled too early */
         pthread_t thread;
@@ -212,11 +214,13 @@ static void *store_negated(void *context)
 {
     task *t = context;
     lz_tensor *negated;
-    lz_apply(t->context, lz_operation_find("neg"), 1, &(lz_argument){.pointer = t->slot}, 1, &negated);
+    lz_apply(t->context, lz_operation_find("neg"), 1, &(lz_argument){.pointer = t->slot}, 1,
+             &negated);
     lz_argument arguments[] = {{.pointer = &t->slot}, {.pointer = negated}};
     t->status = lz_apply(t->context, lz_operation_find("set"), 2, arguments, 0, NULL);
     lz_drop(negated);
-    lz_apply(t->context, lz_operation_find("exp"), 1, &(lz_argument){.pointer = t->slot}, 1, &negated);
+    lz_apply(t->context, lz_operation_find("exp"), 1, &(lz_argument){.pointer = t->slot}, 1,
+             &negated);
     return negated;
 }
 

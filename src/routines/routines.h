@@ -85,7 +85,7 @@ typedef struct lz_attention_operands {
 
 int64_t lz_attention_workspace(const lz_attention *attention);
 void lz_attention_run(const lz_attention *attention, lz_attention_operands operands,
-                      void *workspace, lz_supplier weights);
+                      void *workspace, lz_supplier supplier);
 
 /* StableHLO's convolution in f32 or f64. A reversed window is a negative kernel stride. Output
    feature o of group g is at g * out_features + o. */
