@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jax._src import callback, checkify, config, debugging, dtypes, xla_bridge
 from jax._src.interpreters import mlir
-from jax._src.lax import ann, linalg
+from jax._src.lax import ann, linalg, slicing
 
 from lazuli import _callbacks, _lowerings, library_path
 
@@ -23,6 +23,23 @@ BELOW_THE_CPU = -100
 def _lower_with(function: Callable[..., Any], context: Any, *operands: Any, **parameters: Any) -> Any:
     rule = mlir.lower_fun(functools.partial(function, context.avals_out), multiple_results=True)
     return rule(context, *operands, **parameters)
+
+
+def _lower_scatter(
+    generic: Callable[..., Any], context: Any, operand: Any, indices: Any, updates: Any, **parameters: Any
+) -> Any:
+    """StableHLO drops only the elements of a window that are out of bounds. XLA drops the whole window,
+    and JAX's gradients rely on that."""
+    operand_type, given, updates_type = context.avals_in
+    bounds = _lowerings.scatter_bounds(operand_type, updates_type, parameters["dimension_numbers"])
+    may_overhang = all(isinstance(n, int) for pair in bounds for n in pair) and any(n > 1 for _, n in bounds)
+    if may_overhang and parameters["mode"] == slicing.GatherScatterMode.FILL_OR_DROP:
+        wide = given if given.dtype.itemsize >= 4 else given.update(dtype=np.dtype(np.int32))
+        banish = mlir.lower_fun(lambda i: _lowerings.banish_overhanging(bounds, i.astype(wide.dtype)), False)
+        (indices,) = banish(context.replace(primitive=None, avals_in=[given], avals_out=[wide]), indices)
+        context = context.replace(avals_in=[operand_type, wide, updates_type])
+        parameters |= {"indices_are_sorted": False}
+    return generic(context, operand, indices, updates, **parameters)
 
 
 def _checked(results: Sequence[Any], types: Sequence[Any]) -> list[Any]:
@@ -97,6 +114,10 @@ def _register(platform: str, is_requested: bool) -> None:
     for name, function in _lowerings.RULES.items():
         primitive = getattr(ann if name == "approx_top_k" else linalg, f"{name}_p")
         mlir.register_lowering(primitive, functools.partial(_lower_with, function), platform)
+    for suffix in ("", "_add", "_sub", "_mul", "_min", "_max"):
+        primitive = getattr(slicing, f"scatter{suffix}_p")
+        rule = functools.partial(_lower_scatter, mlir._lowerings[primitive].rule)
+        mlir.register_lowering(primitive, rule, platform)
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         mlir.register_lowering(primitive, mlir._platform_specific_lowerings["cpu"][primitive].rule, platform)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 Types = Sequence[Any]
@@ -78,7 +79,8 @@ def _solve_one_tridiagonal(dl: Array, d: Array, du: Array, b: Array, perturb: bo
         upper, lower = jnp.where(swap, below, row), jnp.where(swap, row, below)
         pivot = upper[0]
         if perturb:
-            pivot = jnp.where(abs(pivot) < least, least * jnp.where(pivot == 0, 1, jnp.sign(pivot)), pivot)
+            direction = jnp.where(pivot == 0, 1, jnp.sign(pivot))
+            pivot = jnp.where(abs(pivot) < least, least.astype(d.dtype) * direction, pivot)
         else:
             pivot = jnp.where(pivot == 0, jnp.nan, pivot)
         return shifted(lower - lower[0] / pivot * upper), upper.at[0].set(pivot)
@@ -109,6 +111,20 @@ def _approx_top_k(
     axis = reduction_dimension % x.ndim
     positions = lax.top_k(x if is_max_k else -x, types[0].shape[axis], axis=axis)[1]
     return [jnp.take_along_axis(x, positions, axis), positions]
+
+
+def scatter_bounds(operand: Any, updates: Any, numbers: lax.ScatterDimensionNumbers) -> list[tuple[Any, Any]]:
+    """For each coordinate of a scatter's indices, the size of its axis and that of the window along it."""
+    absent = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
+    axes = [axis for axis in range(operand.ndim) if axis not in absent]
+    window = {axis: updates.shape[at] for axis, at in zip(axes, numbers.update_window_dims, strict=True)}
+    return [(operand.shape[axis], window.get(axis, 1)) for axis in numbers.scatter_dims_to_operand_dims]
+
+
+def banish_overhanging(bounds: list[tuple[int, int]], indices: Array) -> Array:
+    """Moves each window that is partly outside the operand wholly outside it."""
+    sizes, windows = np.array(bounds, indices.dtype).T.reshape(2, *[1] * (indices.ndim - 1), -1)
+    return jnp.where((indices >= 0) & (indices <= sizes - windows), indices, sizes)
 
 
 # By the primitive's name.

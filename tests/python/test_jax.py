@@ -80,6 +80,15 @@ def test_a_sink_has_its_operand_computed():
     assert jax.jit(function)(2.0) == 2 and seen == [1]
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i4", "u4"])
+@pytest.mark.parametrize("scatter", [lax.scatter, lax.scatter_add, lax.scatter_max])
+def test_a_scatter_drops_the_whole_of_a_window_that_overhangs(scatter, dtype):
+    numbers = lax.ScatterDimensionNumbers((1,), (0,), (0, 1))
+    indices = np.array([[0, 4], [1, -1], [1, 3], [2, 0]]).astype(dtype)
+    got = scatter(np.zeros((2, 5), "f"), indices, np.ones((4, 2), "f"), numbers, mode="drop")
+    assert got.tolist() == [[0, 0, 0, 0, 0], [0, 0, 0, 1, 1]]
+
+
 # Transfers
 
 
