@@ -4,6 +4,17 @@ uint64_t lz_hash_bytes(uint64_t hash, const void *bytes, size_t count)
 {
     const unsigned char *at = bytes;
     hash = lz_hash_mix(hash, count);
+    if (count >= 64) { /* four chains, so that no product waits for the one before */
+        uint64_t chains[4] = {hash, 1, 2, 3}, words[4];
+        for (; count >= sizeof words; count -= sizeof words, at += sizeof words) {
+            memcpy(words, at, sizeof words);
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++)
+                chains[i] = lz_hash_mix(chains[i], words[i]);
+        }
+        for (int i = 0; i < 4; i++)
+            hash = lz_hash_mix(hash, chains[i]);
+    }
     for (; count >= 8; count -= 8, at += 8) {
         uint64_t word;
         memcpy(&word, at, 8);

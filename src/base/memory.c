@@ -42,16 +42,29 @@ struct lz_chunk {
     char bytes[];
 };
 
-/* An arena's chunks double from the first size to the full one. A few full chunks are kept when
-   their arena goes: touching fresh pages would cost a compilation as much as its own work. */
-enum { FIRST_CHUNK = 2 << 10, FULL_CHUNK = 64 << 10, SPARE_CHUNKS = 64 };
-static _Atomic(struct lz_chunk *) spares[SPARE_CHUNKS];
+/* An arena's chunks double from the first size to the full one. A few full and large chunks are kept
+   when their arena goes: touching fresh pages would cost a compilation as much as its own work. */
+enum { FIRST_CHUNK = 2 << 10, FULL_CHUNK = 64 << 10, LARGE_CHUNK = 512 << 10 };
+enum { SPARE_FULL = 64, SPARE_LARGE = 6 };
+static _Atomic(struct lz_chunk *) spares[SPARE_FULL + SPARE_LARGE];
+
+typedef struct range {
+    int begin, end;
+} range;
+
+static range spares_for(size_t capacity)
+{
+    if (capacity == LARGE_CHUNK)
+        return (range){SPARE_FULL, SPARE_FULL + SPARE_LARGE};
+    return (range){0, capacity == FULL_CHUNK ? SPARE_FULL : 0};
+}
 
 static struct lz_chunk *new_chunk(size_t capacity)
 {
     lz_throw_if(lz_budget_charge((int64_t)capacity));
     struct lz_chunk *chunk = NULL;
-    for (int i = 0; capacity == FULL_CHUNK && !chunk && i < SPARE_CHUNKS; i++)
+    range places = spares_for(capacity);
+    for (int i = places.begin; !chunk && i < places.end; i++)
         if (atomic_load_explicit(&spares[i], memory_order_relaxed))
             chunk = atomic_exchange(&spares[i], NULL);
     if (!chunk)
@@ -68,7 +81,8 @@ static void free_chunk(struct lz_chunk *chunk)
 {
     lz_budget_refund((int64_t)chunk->capacity);
     ASAN_POISON_MEMORY_REGION(chunk->bytes, chunk->capacity);
-    for (int i = 0; chunk->capacity == FULL_CHUNK && i < SPARE_CHUNKS; i++) {
+    range places = spares_for(chunk->capacity);
+    for (int i = places.begin; i < places.end; i++) {
         struct lz_chunk *none = NULL;
         if (!atomic_load_explicit(&spares[i], memory_order_relaxed) &&
             atomic_compare_exchange_strong(&spares[i], &none, chunk))
@@ -117,7 +131,8 @@ void *lz_arena_grow(lz_arena *arena, size_t count, size_t size)
 
     struct lz_chunk *newest = arena->chunks;
     if (newest && bytes > FULL_CHUNK / 2) { /* a chunk of its own, behind the one being filled */
-        struct lz_chunk *chunk = new_chunk(bytes < FULL_CHUNK ? FULL_CHUNK : bytes);
+        size_t usual = bytes <= FULL_CHUNK ? FULL_CHUNK : LARGE_CHUNK;
+        struct lz_chunk *chunk = new_chunk(bytes < usual ? usual : bytes);
         chunk->older = newest->older;
         newest->older = chunk;
         return chunk->bytes;

@@ -106,7 +106,8 @@ void lz_yield_at(lz_verifier *v, int i, lz_type type)
                       "result %d is %s, but is declared as %s", i, TYPE(type), TYPE(declared));
         type = v->b->verbatim ? declared : lz_type_refined(&v->b->module->arena, type, declared);
     }
-    type.is_index &= !v->b->rewrite; /* to the passes, it is just i64 */
+    if (type.is_index && v->b->rewrite) /* to the passes, it is just i64 */
+        type.is_index = false;
     v->node->out[i].type = v->b->verbatim && v->n_declared ? type : lasting_type(v, type);
 }
 
