@@ -135,3 +135,15 @@ unsigned lz_node_effects(const lz_node *node)
             effects |= lz_node_effects(inner);
     return effects;
 }
+
+bool lz_same_operation(const lz_node *a, const lz_node *b)
+{
+    if (a->op != b->op || a->n_in != b->n_in || a->n_attrs != b->n_attrs ||
+        !lz_type_equal(a->out->type, b->out->type) ||
+        (a->n_regions && lz_combiner_of(a->regions[0]) != lz_combiner_of(b->regions[0])))
+        return false;
+    for (int i = 0; i < a->n_attrs; i++)
+        if (!lz_attr_equal(&a->attrs[i], &b->attrs[i]))
+            return false;
+    return true;
+}

@@ -49,6 +49,10 @@ bool lz_asks_highest_precision(const lz_node *node);
 /* How many trips a while makes, if it counts from a constant up to a constant; otherwise 0. */
 int64_t lz_counted_trips(const lz_node *node);
 
+/* Whether two nodes with one result differ at most in their operands, and in regions that are not
+   such combiners. */
+bool lz_same_operation(const lz_node *a, const lz_node *b);
+
 /* A view's fields. Axes of size 1 are left out, and neighbours that run on are merged. */
 typedef struct lz_strided {
     int rank;

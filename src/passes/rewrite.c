@@ -91,18 +91,8 @@ typedef struct placed_node {
 static bool same_node(const void *item, const void *key)
 {
     const lz_node *a = ((const placed_node *)item)->node, *b = ((const placed_node *)key)->node;
-    if (((const placed_node *)item)->region != ((const placed_node *)key)->region ||
-        a->op != b->op || a->n_in != b->n_in || a->n_attrs != b->n_attrs ||
-        !lz_type_equal(a->out->type, b->out->type) ||
-        (a->n_regions && lz_combiner_of(a->regions[0]) != lz_combiner_of(b->regions[0])))
-        return false;
-    for (int i = 0; i < a->n_in; i++)
-        if (a->in[i] != b->in[i])
-            return false;
-    for (int i = 0; i < a->n_attrs; i++)
-        if (!lz_attr_equal(&a->attrs[i], &b->attrs[i]))
-            return false;
-    return true;
+    return ((const placed_node *)item)->region == ((const placed_node *)key)->region &&
+           lz_same_operation(a, b) && memcmp(a->in, b->in, a->n_in * sizeof *a->in) == 0;
 }
 
 static bool share(lz_rewriter *r, const lz_node *node, lz_value **results)

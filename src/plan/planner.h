@@ -98,6 +98,10 @@ typedef struct lz_facts {
 
     /* steps.c */
     lz_buffer *buffer;
+
+    /* twins.c */
+    lz_value *twin;
+    int paired[2]; /* the latest comparison with it on the first side, and on the second */
 } lz_facts;
 
 typedef struct lz_planner {
@@ -106,7 +110,7 @@ typedef struct lz_planner {
     lz_arena *arena;
     uint8_t *homes;
     lz_facts *facts;
-    int visits;
+    int visits, comparisons;
 } lz_planner;
 
 static inline lz_facts *lz_facts_of(const lz_planner *p, const lz_value *value)
@@ -138,6 +142,8 @@ lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
 /* Whether the stage reads the value only at the index of the element that it is computing. */
 bool lz_reads_in_step(const lz_node *stage, lz_read read);
 void lz_find_supply(lz_planner *p, lz_group *last);
+/* If they are, each value that the first one reaches has its `twin` set. */
+bool lz_are_twins(lz_planner *p, const lz_fusion *a, const lz_fusion *b);
 lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
 
 /* The strides with which a routine's operand reads its base. Returns its offset there, in bytes. */

@@ -13,7 +13,7 @@ typedef struct emitter {
     lz_arena *lowering;           /* reused for each kernel */
     LZ_LIST(lz_buffer *) buffers; /* by slot */
     LZ_LIST(const lz_kernel *) kernels;
-    lz_hash_set distinct_kernels;
+    lz_hash_set distinct_kernels, families;
     step_list *steps;
     int now;
     lz_plan plan;
@@ -200,16 +200,61 @@ static lz_lowering_context lowering_context(emitter *e)
     return (lz_lowering_context){e->p->module, e->p->homes, e->lowering, *e->p->options.traits};
 }
 
-static lz_lowered lower_stages(emitter *e, const lz_group *group, lz_tiling tiling)
+/* The latest few fusions that look alike at a glance, and their kernels. */
+enum { FAMILY = 4 };
+
+typedef struct family {
+    int count;
+    struct relative {
+        lz_fusion fusion;
+        int kernel;
+        lz_value **parameters;
+    } members[FAMILY];
+} family;
+
+static bool is_any(const void *item, const void *key)
 {
-    lz_lowering_context context = lowering_context(e);
-    lz_stage *stages = LZ_NEW(context.arena, lz_stage, group->stages.n);
+    return item || key;
+}
+
+static family *family_of(emitter *e, const lz_fusion *fusion)
+{
+    uint64_t hash = lz_hash_mix(fusion->rows, fusion->columns);
+    for (int i = 0; i < fusion->n_stages; i++)
+        hash = lz_hash_mix(hash + fusion->stages[i].node->op,
+                           lz_count_of(fusion->stages[i].node->out));
+    family *found = lz_hash_find(&e->families, hash, is_any, NULL);
+    if (!found)
+        lz_hash_add(&e->families, e->p->arena, hash, found = LZ_NEW(e->p->arena, family, 1));
+    return found;
+}
+
+static void set_fused_kernel(emitter *e, lz_step *step, const lz_group *group, lz_tiling tiling)
+{
+    lz_arena *arena = e->p->arena;
+    lz_stage *stages = LZ_NEW(arena, lz_stage, group->stages.n);
     for (int i = 0; i < group->stages.n; i++)
         stages[i] = (lz_stage){group->stages.at[i].node, group->stages.at[i].pass};
     lz_fusion fusion = {group->stages.n, stages, group->rows, tiling, 0};
     if (tiling == LZ_TILED_MATRIX)
         fusion.columns = group->node->out->type.dims[group->node->out->type.rank - 1];
-    return lz_lower_fusion(context, &fusion);
+
+    family *f = family_of(e, &fusion);
+    for (const struct relative *r = f->members; r < f->members + lz_least(f->count, FAMILY); r++) {
+        if (!lz_are_twins(e->p, &r->fusion, &fusion))
+            continue;
+        int n = e->kernels.at[r->kernel]->n_parameters;
+        lz_value **parameters = LZ_NEW(arena, lz_value *, n);
+        for (int i = 0; i < n; i++)
+            parameters[i] = lz_facts_of(e->p, r->parameters[i])->twin;
+        step->kernel = r->kernel;
+        step->parameters = slots_of(e, n, parameters);
+        return;
+    }
+    lz_lowered lowered = lz_lower_fusion(lowering_context(e), &fusion);
+    set_kernel(e, step, lowered);
+    f->members[f->count++ % FAMILY] = (struct relative){
+        fusion, step->kernel, LZ_COPY(arena, lowered.parameters, lowered.kernel->n_parameters)};
 }
 
 static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
@@ -253,7 +298,7 @@ static void emit_supplied(emitter *e, const lz_group *group, lz_step step)
 
     const lz_planned_stage *last = &fusion->stages.at[fusion->stages.n - 1];
     lz_describe_supplied(e->p, group, scores && may_overwrite(fusion, last, scores->out), &step);
-    set_kernel(e, &step, lower_stages(e, fusion, LZ_TILED_ROWS));
+    set_fused_kernel(e, &step, fusion, LZ_TILED_ROWS);
     add_step(e, step);
 }
 
@@ -416,7 +461,7 @@ static void emit_group(emitter *e, const lz_group *group)
     }
     if (group->stages.n) {
         give_stage_buffers(e, group);
-        set_kernel(e, &step, lower_stages(e, group, node ? LZ_TILED_MATRIX : LZ_UNTILED));
+        set_fused_kernel(e, &step, group, node ? LZ_TILED_MATRIX : LZ_UNTILED);
     }
     if (node || group->stages.n)
         add_step(e, step);
