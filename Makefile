@@ -21,7 +21,7 @@ TEST_PACKAGES = locales libopenmpi-dev openmpi-bin g++ mlir-19-tools python3-ven
 SANITIZER_PACKAGES = clang libclang-rt-dev
 
 SANITIZED = $(BUILD)/sanitized
-SANITIZED_TESTS = random_graph_test findings_test ir_text_test program_test \
+SANITIZED_TESTS = random_graph_test findings_test accuracy_test ir_text_test program_test \
                   starvation_test concurrency_test host_test limits_test
 READERS = text bytecode npy npz safetensors
 FUZZ_FLAGS ?= -max_total_time=600

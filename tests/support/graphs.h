@@ -8,7 +8,7 @@
 enum { GRAPH_CUTS = 256 };
 
 typedef struct graph_options {
-    uint64_t seed;
+    uint64_t seed; /* another C compiler may make another program of it */
     int ops;       /* with fewer, the same seed gives the beginning of the same program */
     bool integers; /* leave out rounding altogether, so that any compiler must agree */
     bool portable; /* only the common real types, and ops that IEEE 754 fixes the result of */
