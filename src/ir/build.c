@@ -84,28 +84,18 @@ static void number_values(lz_builder *b, lz_node *node, lz_value *values, int co
     }
 }
 
-lz_value **lz_build_all(lz_builder *b, lz_recipe recipe)
+static lz_node *new_node(lz_builder *b)
 {
-    lz_module *module = b->module;
-    if (module->n_nodes++ >= LZ_MAX_NODES)
-        lz_throw_at(module, b->at, LZ_ERR_LIMIT, "the program is past the limit of %d ops",
+    if (b->module->n_nodes++ >= LZ_MAX_NODES)
+        lz_throw_at(b->module, b->at, LZ_ERR_LIMIT, "the program is past the limit of %d ops",
                     LZ_MAX_NODES);
+    return lz_arena_take(&b->module->arena, 1, sizeof(lz_node));
+}
 
-    lz_node *node = lz_arena_take(&module->arena, 1, sizeof *node);
-    *node = (lz_node){.op = recipe.op,
-                      .n_in = recipe.n_in,
-                      .n_attrs = recipe.n_attrs,
-                      .n_regions = recipe.n_regions,
-                      .at = b->at};
-    bool infers = recipe.n_types == LZ_INFERRED;
-    lz_verifier v = {b, node, infers ? 0 : recipe.n_types, recipe.types, infers};
-    node->in = LZ_COPY(&module->arena, recipe.in, recipe.n_in);
-    node->attrs = copy_attrs(&v, recipe.attrs, recipe.n_attrs);
-    node->regions = LZ_COPY(&module->arena, recipe.regions, recipe.n_regions);
-    verify(&v);
+static lz_value **add_node(lz_builder *b, lz_node *node)
+{
     number_values(b, node, node->out, node->n_out);
-
-    lz_value **results = lz_arena_take(&module->arena, node->n_out, sizeof *results);
+    lz_value **results = lz_arena_take(&b->module->arena, node->n_out, sizeof *results);
     if (b->rewrite && b->rewrite(b, node, results))
         return results;
     for (int i = 0; i < node->n_out; i++)
@@ -113,6 +103,34 @@ lz_value **lz_build_all(lz_builder *b, lz_recipe recipe)
     *(b->region->last ? &b->region->last->next : &b->region->first) = node;
     b->region->last = node;
     return results;
+}
+
+lz_value **lz_build_all(lz_builder *b, lz_recipe recipe)
+{
+    lz_arena *arena = &b->module->arena;
+    lz_node *node = new_node(b);
+    *node = (lz_node){.op = recipe.op,
+                      .n_in = recipe.n_in,
+                      .n_attrs = recipe.n_attrs,
+                      .n_regions = recipe.n_regions,
+                      .at = b->at};
+    bool infers = recipe.n_types == LZ_INFERRED;
+    lz_verifier v = {b, node, infers ? 0 : recipe.n_types, recipe.types, infers};
+    node->in = LZ_COPY(arena, recipe.in, recipe.n_in);
+    node->attrs = copy_attrs(&v, recipe.attrs, recipe.n_attrs);
+    node->regions = LZ_COPY(arena, recipe.regions, recipe.n_regions);
+    verify(&v);
+    return add_node(b, node);
+}
+
+lz_value **lz_build_alike(lz_builder *b, const lz_node *model, lz_value **in)
+{
+    lz_node *node = new_node(b);
+    *node = *model;
+    node->in = in;
+    node->out = LZ_COPY(&b->module->arena, model->out, model->n_out);
+    node->next = NULL;
+    return add_node(b, node);
 }
 
 static lz_value *new_arguments(lz_builder *b, int count, const lz_type *types)

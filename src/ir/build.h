@@ -50,6 +50,10 @@ struct lz_builder {
 /* Returns the results, in an array in the module's arena. */
 lz_value **lz_build_all(lz_builder *b, lz_recipe recipe);
 
+/* A node with no regions again, on operands of the same types, which spares verifying it. The
+   model's module must outlast this one, and the array of operands is kept. */
+lz_value **lz_build_alike(lz_builder *b, const lz_node *model, lz_value **in);
+
 /* For an op with one result. */
 static inline lz_value *lz_build(lz_builder *b, lz_recipe recipe)
 {

@@ -113,8 +113,25 @@ static lz_value **copies_of(lz_builder *b, int n, lz_value *const *values)
     return copies;
 }
 
+/* Whether verifying the node on these operands could find nothing new. */
+static bool is_settled(const lz_node *node, lz_value *const *in)
+{
+    bool by_types_alone = lz_op_has(node->op, LZ_ELEMENTWISE) || node->op == LZ_OP_CONSTANT ||
+                          node->op == LZ_OP_BROADCAST_IN_DIM || node->op == LZ_OP_RESHAPE ||
+                          node->op == LZ_OP_TRANSPOSE || node->op == LZ_OP_DOT_GENERAL;
+    if (!by_types_alone || node->n_regions || node->out->type.kind != LZ_TYPE_TENSOR ||
+        node->out->type.is_index || !lz_type_is_static(node->out->type))
+        return false;
+    for (int i = 0; i < node->n_in; i++)
+        if (!lz_type_equal(in[i]->type, node->in[i]->type))
+            return false;
+    return true;
+}
+
 static lz_value **build_again(lz_builder *b, const lz_node *node, lz_value **in)
 {
+    if (is_settled(node, in))
+        return lz_build_alike(b, node, in);
     const lz_function *callee = lz_callee_of(lz_expander_of(b)->from, node);
     if (callee)
         return lz_expand_in_place(b, callee->body, in);
