@@ -34,24 +34,26 @@ void lz_float_mode_leave(const uint64_t *saved)
 
 #elif defined(__aarch64__)
 
-static void set_fpcr(uint64_t mode)
+/* The control register, with the status flags above it. Writing either may drain the pipeline. */
+static uint64_t exchange_mode(uint64_t mode)
 {
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+    uint64_t control, status;
+    __asm__ volatile("mrs %0, fpcr; mrs %1, fpsr" : "=r"(control), "=r"(status) : : "memory");
+    if (control != (uint32_t)mode)
+        __asm__ volatile("msr fpcr, %0" : : "r"(mode & UINT32_MAX) : "memory");
+    if (status != mode >> 32)
+        __asm__ volatile("msr fpsr, %0" : : "r"(mode >> 32) : "memory");
+    return status << 32 | control;
 }
 
 uint64_t lz_float_mode_enter(void)
 {
-    uint64_t saved;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
-    if (saved)
-        set_fpcr(0);
-    return saved;
+    return exchange_mode(0);
 }
 
 void lz_float_mode_leave(const uint64_t *saved)
 {
-    if (*saved)
-        set_fpcr(*saved);
+    exchange_mode(*saved);
 }
 
 #else
