@@ -85,6 +85,11 @@ INLINE void multiply_rows(const lz_block *block, variant v, int64_t row, int hei
     if (width > PANEL_VECTORS && !v.columnwise)
         for (; column + width * LANES <= end; column += width * LANES)
             multiply_tile(block, v, row, column, height, width, LANES);
+    /* Four rows have just eight, and room for twelve. Such a tile ends within a panel. */
+    bool dense = v.b_access == LZ_B_ANYWHERE && block->b_panel_stride == PANEL * SIZE;
+    if (height == 4 && PANEL_VECTORS == 2 && dense && !v.columnwise)
+        for (int64_t last = end - end % (3 * PANEL); column < last; column += 3 * LANES)
+            multiply_tile(block, v, row, column, height, 3, LANES);
     for (; column < end; column += PANEL)
         multiply_tile(block, v, row, column, height, PANEL_VECTORS, LANES);
 }
