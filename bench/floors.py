@@ -43,10 +43,14 @@ class Machine:
         self.peak = build / "peak"
         source = Path(__file__).with_name("peak.c")
         subprocess.run(["cc", "-O2", "-march=native", "-fopenmp", source, "-o", self.peak], check=True)
-        self.flops = float(subprocess.check_output([self.peak]))
+        self.flops = self.rates()[0]
+
+    def rates(self, *size: int) -> list[float]:
+        """The best and the average: of FLOPs, or of bytes read from a buffer of that size."""
+        return list(map(float, subprocess.check_output([self.peak, *map(str, size)]).split()))
 
     def bandwidth(self, size: int) -> float:
-        return float(subprocess.check_output([self.peak, str(size)]))
+        return self.rates(size)[0]
 
     def floor_ms(self, function: Any, arguments: Any) -> float:
         program = jax.make_jaxpr(function)(*arguments)

@@ -1,5 +1,6 @@
 /* What the machine can do on all of its threads: `peak` prints FLOPs a second in f32, and
-   `peak BYTES` how many bytes a second it reads from a buffer of that size. */
+   `peak BYTES` how many bytes a second it reads from a buffer of that size. Each gives the
+   best of its rounds, and then their average. */
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,15 +59,16 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     memset(data, 1, bytes);
 
-    double best = 0;
-    for (int round = 0; round < 20; round++) {
+    double best = 0, total = 0, began = omp_get_wtime();
+    for (int round = 0; round < 40; round++) {
         double start = omp_get_wtime(), done = 0;
 #pragma omp parallel reduction(+ : done)
         done += argc > 1 ? read_through(data + omp_get_thread_num() * STREAMS * length, length)
                          : multiply();
         double rate = done / (omp_get_wtime() - start);
+        total += done;
         best = rate > best ? rate : best;
     }
-    printf("%g\n", best);
+    printf("%g %g\n", best, total / (omp_get_wtime() - began));
     free(data);
 }

@@ -259,6 +259,9 @@ static void find_offsets(const lz_walk *walk, steps depth, int64_t *offsets)
 {
     if (depth.stride == 1)
         lz_walk_offsets(walk, depth.first, depth.count, offsets);
+    else if (walk->n == 1)
+        lz_even_offsets(depth.first * lz_walk_step(walk), depth.stride * lz_walk_step(walk),
+                        depth.count, offsets);
     else
         for (int64_t i = 0; i < depth.count; i++)
             offsets[i] = lz_walk_offset(walk, depth.first + i * depth.stride);
