@@ -44,7 +44,7 @@ static void fill_seeded(lz_array *array, unsigned short seed[3])
     }
 }
 
-static bool seed_missing_arguments(session *s)
+static bool seed_missing_arguments(invocation *s)
 {
     const lz_signature *signature = &lz_executable_about(s->executable)->signature;
     if (s->n_arguments == signature->n_arguments)
@@ -70,7 +70,7 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void call_and_wait(const session *s, int calls)
+static void call_and_wait(const invocation *s, int calls)
 {
     for (int i = 0; i < calls; i++)
         call_entry(s);
@@ -78,7 +78,7 @@ static void call_and_wait(const session *s, int calls)
 }
 
 /* A GPU's compiler and matrix library are loaded on first use, which is no program's own cost. */
-static void start_device(const session *s)
+static void start_device(const invocation *s)
 {
     static const char text[] = "func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {\n"
                                "  %y = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]\n"
@@ -98,7 +98,7 @@ static void start_device(const session *s)
     lz_counters_reset();
 }
 
-static void time_warm_calls(const session *s, report *r)
+static void time_warm_calls(const invocation *s, report *r)
 {
     int queue = s->settings->queue;
     double *latest = allocate(KEPT_ROUNDS, sizeof *latest);
@@ -155,7 +155,7 @@ static void print_table(const report *r, const lz_executable_info *about)
 }
 
 /* Where sizes depend on data, the first call does the compiling, and that is counted as such. */
-static void time_first_call(session *s, report *r, lz_executable_info *about)
+static void time_first_call(invocation *s, report *r, lz_executable_info *about)
 {
     int64_t compile_ns = -lz_counter_value(LZ_COUNT_COMPILE_NS);
     int64_t native = -lz_counter_value(LZ_COUNT_NATIVE_KERNELS);
@@ -175,7 +175,7 @@ static void time_first_call(session *s, report *r, lz_executable_info *about)
 void bench_command(const settings *given)
 {
     report r;
-    session s = open_session(given);
+    invocation s = open_invocation(given);
     r.on_gpu = s.options.device.kind != LZ_DEVICE_CPU;
     if (r.on_gpu)
         start_device(&s);
@@ -192,5 +192,5 @@ void bench_command(const settings *given)
 
     save_results(&s);
     (given->json ? print_json : print_table)(&r, &about);
-    close_session(&s);
+    close_invocation(&s);
 }

@@ -33,9 +33,9 @@ void *allocate(size_t count, size_t size);
 /* Exits with success, unless some of standard output could not be written. */
 _Noreturn void finish(void);
 
-/* session.c: a program's file and the arrays that go in and out of it. */
+/* invocation.c: a program's file and the arrays that go in and out of it. */
 
-typedef struct session {
+typedef struct invocation {
     const settings *settings;
     lz_call_options options;
     char *text;
@@ -45,20 +45,20 @@ typedef struct session {
     lz_executable *executable;
     int n_arguments, n_results;
     lz_array **arguments, **results;
-} session;
+} invocation;
 
 /* Starts the device and reads the files. */
-session open_session(const settings *given);
+invocation open_invocation(const settings *given);
 /* Takes over the reference to the array. */
-lz_array *moved_to_device(const session *s, lz_array *array);
-void parse_program(session *s);
-void find_entry(session *s);
+lz_array *moved_to_device(const invocation *s, lz_array *array);
+void parse_program(invocation *s);
+void find_entry(invocation *s);
 /* For the inputs' types or, if there are none, the declared ones. */
-void compile_entry(session *s);
-char *show_entry(const session *s, lz_stage stage);
-void call_entry(const session *s);
-void save_results(const session *s);
-void close_session(session *s);
+void compile_entry(invocation *s);
+char *show_entry(const invocation *s, lz_stage stage);
+void call_entry(const invocation *s);
+void save_results(const invocation *s);
+void close_invocation(invocation *s);
 
 /* commands.c and bench.c */
 

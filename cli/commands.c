@@ -6,7 +6,7 @@
 
 void run_command(const settings *given)
 {
-    session s = open_session(given);
+    invocation s = open_invocation(given);
     parse_program(&s);
     find_entry(&s);
     int needed = lz_entry_signature(s.entry)->n_arguments;
@@ -23,19 +23,19 @@ void run_command(const settings *given)
         puts(text);
         lz_text_free(text);
     }
-    close_session(&s);
+    close_invocation(&s);
 }
 
 void verify_command(const settings *given)
 {
-    session s = open_session(given);
+    invocation s = open_invocation(given);
     parse_program(&s);
-    close_session(&s);
+    close_invocation(&s);
 }
 
 void show_command(const settings *given)
 {
-    session s = open_session(given);
+    invocation s = open_invocation(given);
     parse_program(&s);
     char *text;
     if (given->stage == STAGE_IR) {
@@ -46,7 +46,7 @@ void show_command(const settings *given)
     }
     fputs(text, stdout);
     lz_text_free(text);
-    close_session(&s);
+    close_invocation(&s);
 }
 
 void devices_command(const settings *given)

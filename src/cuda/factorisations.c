@@ -25,10 +25,10 @@ static struct {
 static lz_library library = LZ_LIBRARY("libcusolver", CUSOLVER_VER_MAJOR,
                                        "cuSOLVER, from the package libcusolver", FUNCTIONS, solver);
 
-static struct session {
+static struct solver_handles {
     cusolverDnHandle_t handle;
     cusolverDnParams_t defaults;
-} sessions[LZ_MOST_GPUS];
+} handles[LZ_MOST_GPUS];
 
 #define SOLVER(function, ...) check(solver.function(__VA_ARGS__), #function)
 
@@ -79,7 +79,7 @@ static cudaDataType data_type(lz_dtype dtype)
 
 static void call_orgqr(solve *s, void *const *at, bool measures)
 {
-    cusolverDnHandle_t handle = sessions[s->gpu->index].handle;
+    cusolverDnHandle_t handle = handles[s->gpu->index].handle;
     int size = lz_dtypes[s->dtype].bytes, count = (int)(s->device_bytes / size);
     switch (s->dtype) {
     case LZ_F32: TYPED(cusolverDnSorgqr); break;
@@ -92,8 +92,8 @@ static void call_orgqr(solve *s, void *const *at, bool measures)
 
 static void call(solve *s, void *const *at, bool measures)
 {
-    cusolverDnHandle_t handle = sessions[s->gpu->index].handle;
-    cusolverDnParams_t defaults = sessions[s->gpu->index].defaults;
+    cusolverDnHandle_t handle = handles[s->gpu->index].handle;
+    cusolverDnParams_t defaults = handles[s->gpu->index].defaults;
     cudaDataType type = data_type(s->dtype), real = data_type(lz_dtype_real(s->dtype));
     cusolverEigMode_t mode =
         s->vectors == 'N' ? CUSOLVER_EIG_MODE_NOVECTOR : CUSOLVER_EIG_MODE_VECTOR;
@@ -120,18 +120,18 @@ static void measure(void *context)
 {
     solve *s = context;
     lz_library_require(&library);
-    struct session *session = &sessions[s->gpu->index];
-    if (!session->handle)
-        SOLVER(cusolverDnCreate, &session->handle);
-    if (!session->defaults)
-        SOLVER(cusolverDnCreateParams, &session->defaults);
+    struct solver_handles *solver_handles = &handles[s->gpu->index];
+    if (!solver_handles->handle)
+        SOLVER(cusolverDnCreate, &solver_handles->handle);
+    if (!solver_handles->defaults)
+        SOLVER(cusolverDnCreateParams, &solver_handles->defaults);
     call(s, (void *[WORKSPACE]){0}, true);
 }
 
 static void issue_solve(lz_gpu *gpu, void *detail, void *const *operands)
 {
     solve *s = detail;
-    SOLVER(cusolverDnSetStream, sessions[gpu->index].handle, gpu->stream);
+    SOLVER(cusolverDnSetStream, handles[gpu->index].handle, gpu->stream);
     for (int64_t matrix = 0; matrix < s->batch; matrix++) {
         void *at[WORKSPACE + 1] = {[WORKSPACE] = operands[WORKSPACE]};
         for (int i = 0; i < WORKSPACE; i++)

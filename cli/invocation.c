@@ -14,7 +14,7 @@ static bool is_standard_input(const char *file)
 }
 
 /* Apart from parsing, so that bench does not time the disk. */
-static void read_text(session *s)
+static void read_text(invocation *s)
 {
     const char *path = s->settings->file;
     FILE *file = is_standard_input(path) ? stdin : fopen(path, "rb");
@@ -30,7 +30,7 @@ static void read_text(session *s)
     fclose(file);
 }
 
-lz_array *moved_to_device(const session *s, lz_array *array)
+lz_array *moved_to_device(const invocation *s, lz_array *array)
 {
     lz_array *there;
     require(lz_array_to_device(array, s->options.device, &there));
@@ -38,9 +38,9 @@ lz_array *moved_to_device(const session *s, lz_array *array)
     return there;
 }
 
-session open_session(const settings *given)
+invocation open_invocation(const settings *given)
 {
-    session s = {.settings = given, .n_arguments = given->n_inputs};
+    invocation s = {.settings = given, .n_arguments = given->n_inputs};
     s.options = (lz_call_options){.size = sizeof s.options, .no_cache = given->no_cache};
     lz_status status = lz_device_find(given->device, &s.options.device);
     if (status == LZ_ERR_ARGUMENT || (given->threads && lz_set_threads(given->threads) != LZ_OK))
@@ -57,13 +57,13 @@ session open_session(const settings *given)
     return s;
 }
 
-void parse_program(session *s)
+void parse_program(invocation *s)
 {
     const char *name = is_standard_input(s->settings->file) ? "<stdin>" : s->settings->file;
     require(lz_program_parse(name, s->text, s->text_size, &s->program));
 }
 
-void find_entry(session *s)
+void find_entry(invocation *s)
 {
     if (lz_program_find(s->program, s->settings->entry, &s->entry) != LZ_OK)
         fail(EXIT_FAILURE, "%s%s", lz_last_error(),
@@ -71,7 +71,7 @@ void find_entry(session *s)
 }
 
 /* NULL if there are no inputs. */
-static lz_array_type *input_types(const session *s)
+static lz_array_type *input_types(const invocation *s)
 {
     lz_array_type *types = s->n_arguments ? allocate(s->n_arguments, sizeof *types) : NULL;
     for (int i = 0; i < s->n_arguments; i++)
@@ -80,7 +80,7 @@ static lz_array_type *input_types(const session *s)
 }
 
 /* The library knows arguments by their numbers, but the user knows them as files. */
-static void require_of_inputs(const session *s, lz_status status)
+static void require_of_inputs(const invocation *s, lz_status status)
 {
     static const char subject[] = "argument ";
     const char *message = lz_last_error();
@@ -94,7 +94,7 @@ static void require_of_inputs(const session *s, lz_status status)
     require(status);
 }
 
-void compile_entry(session *s)
+void compile_entry(invocation *s)
 {
     lz_array_type *types = input_types(s);
     require_of_inputs(
@@ -104,7 +104,7 @@ void compile_entry(session *s)
     s->results = allocate(s->n_results, sizeof *s->results);
 }
 
-char *show_entry(const session *s, lz_stage stage)
+char *show_entry(const invocation *s, lz_stage stage)
 {
     char *text;
     lz_array_type *types = input_types(s);
@@ -113,7 +113,7 @@ char *show_entry(const session *s, lz_stage stage)
     return text;
 }
 
-void call_entry(const session *s)
+void call_entry(const invocation *s)
 {
     for (int i = 0; i < s->n_results; i++) { /* as a caller who takes new results each time */
         lz_array_drop(s->results[i]);
@@ -153,7 +153,7 @@ static void write_whole(const char *path, const lz_array *array)
     require(status);
 }
 
-void save_results(const session *s)
+void save_results(const invocation *s)
 {
     const char *folder = s->settings->output_dir;
     if (!folder)
@@ -175,7 +175,7 @@ static void drop_all(int count, lz_array **arrays)
     free(arrays);
 }
 
-void close_session(session *s)
+void close_invocation(invocation *s)
 {
     drop_all(s->n_arguments, s->arguments);
     drop_all(s->n_results, s->results);
