@@ -42,8 +42,9 @@ struct lz_chunk {
     char bytes[];
 };
 
-/* An arena's chunks double from the first size to the full one. A few full and large chunks are kept
-   when their arena goes: touching fresh pages would cost a compilation as much as its own work. */
+/* An arena's chunks double from the first size to the full one. A few full and large chunks are
+   kept when their arena goes: touching fresh pages would cost a compilation as much as its own
+   work. */
 enum { FIRST_CHUNK = 2 << 10, FULL_CHUNK = 64 << 10, LARGE_CHUNK = 512 << 10 };
 enum { SPARE_FULL = 64, SPARE_LARGE = 6 };
 static _Atomic(struct lz_chunk *) spares[SPARE_FULL + SPARE_LARGE];

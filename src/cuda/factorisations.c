@@ -120,11 +120,11 @@ static void measure(void *context)
 {
     solve *s = context;
     lz_library_require(&library);
-    struct solver_handles *solver_handles = &handles[s->gpu->index];
-    if (!solver_handles->handle)
-        SOLVER(cusolverDnCreate, &solver_handles->handle);
-    if (!solver_handles->defaults)
-        SOLVER(cusolverDnCreateParams, &solver_handles->defaults);
+    struct solver_handles *own = &handles[s->gpu->index];
+    if (!own->handle)
+        SOLVER(cusolverDnCreate, &own->handle);
+    if (!own->defaults)
+        SOLVER(cusolverDnCreateParams, &own->defaults);
     call(s, (void *[WORKSPACE]){0}, true);
 }
 
