@@ -202,6 +202,17 @@ TEST(the_cache_is_released_before_memory_runs_out)
     unsetenv("STAND_IN_MEMORY_MB");
 }
 
+TEST(a_large_buffer_takes_little_more_than_it_needs)
+{
+    if (!strstr(lz_devices_describe(), "Stand-in"))
+        skip();
+    lz_storage *storage;
+    setenv("STAND_IN_MEMORY_MB", "1100", true);
+    assert_ok(lz_storage_new(INT64_C(1025) << 20, gpu, &storage));
+    unsetenv("STAND_IN_MEMORY_MB");
+    lz_storage_drop(storage);
+}
+
 /* Programs */
 
 static lz_status call_on(lz_device device, const lz_program *program, const bool *donated,
@@ -429,6 +440,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(dlpack_lends_the_memory_itself),
         cmocka_unit_test(a_freed_buffer_is_used_again_without_waiting),
         cmocka_unit_test(the_cache_is_released_before_memory_runs_out),
+        cmocka_unit_test(a_large_buffer_takes_little_more_than_it_needs),
         cmocka_unit_test(a_call_takes_views_at_any_offset_but_no_other_device),
         cmocka_unit_test(random_programs_give_the_bits_that_the_cpu_does),
         IN_CONTEXT(tensors_on_two_devices_do_not_mix),

@@ -11,7 +11,18 @@
 #include "cuda/driver/memory.h"
 #include "runtime/buffers.h"
 
-enum { ALWAYS_CACHED_BYTES = 256 << 20 };
+enum { ALWAYS_CACHED_BYTES = 256 << 20, COARSELY_SIZED_BYTES = 256 << 20 };
+enum { SUBCLASSES = 8, CLASSES = SUBCLASSES * LZ_SIZE_CLASSES };
+
+/* All that a GPU allocates is really taken, used or not, so large buffers get finer classes. A
+   coarse one spans at most a fifth of its capacity. */
+static lz_size_class class_of(int64_t bytes)
+{
+    lz_size_class coarse = lz_size_class_of(bytes);
+    int64_t grain = coarse.capacity / (4 * SUBCLASSES);
+    int spare = bytes > COARSELY_SIZED_BYTES ? (int)((coarse.capacity - bytes) / grain) : 0;
+    return (lz_size_class){SUBCLASSES * coarse.index + spare, coarse.capacity - spare * grain};
+}
 
 /* A binary heap. It has room for every buffer of its class, so freeing cannot fail. */
 typedef struct shelf {
@@ -22,7 +33,7 @@ typedef struct shelf {
 
 typedef struct allocator {
     int64_t live_bytes, peak_bytes, cached_bytes;
-    shelf shelves[LZ_SIZE_CLASSES];
+    shelf shelves[CLASSES];
 } allocator;
 
 /* It is never held while waiting for a GPU, so dropping an array does not wait either. */
@@ -67,7 +78,7 @@ static void release_cache(lz_gpu *gpu)
 {
     allocator *a = &allocators[gpu->index];
     lz_gpu_wait(gpu);
-    for (shelf *s = a->shelves; s < a->shelves + LZ_SIZE_CLASSES; s++)
+    for (shelf *s = a->shelves; s < a->shelves + CLASSES; s++)
         for (CUdeviceptr buffer; (buffer = take_for_good(a, s));)
             LZ_DRIVER(cuMemFree, buffer);
 }
@@ -108,7 +119,7 @@ static bool make_room(shelf *s)
 
 lz_status lz_gpu_allocate(lz_gpu *gpu, int64_t bytes, void **buffer)
 {
-    lz_size_class class = lz_size_class_of(bytes);
+    lz_size_class class = class_of(bytes);
     allocator *a = &allocators[gpu->index];
     shelf *s = &a->shelves[class.index];
 
@@ -140,7 +151,7 @@ lz_status lz_gpu_allocate(lz_gpu *gpu, int64_t bytes, void **buffer)
 void lz_gpu_free(lz_gpu *gpu, void *buffer, int64_t bytes)
 {
     allocator *a = &allocators[gpu->index];
-    shelf *s = &a->shelves[lz_size_class_of(bytes).index];
+    shelf *s = &a->shelves[class_of(bytes).index];
     pthread_mutex_lock(&lock);
     put(a, s, lz_gpu_address(buffer));
     a->live_bytes -= s->bytes_each;
