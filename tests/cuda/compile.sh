@@ -9,7 +9,8 @@ set -e
         s/asm[^"]*"([^ ]+) [^:]*:/ptx_\1(/
         s/"[=+]?[a-z]"//g
         y/.:/_,/
-    }' -e 's/^extern __shared__/extern/' "$1"
+    }' -e 's/^extern __shared__/extern/' \
+       -e 's/^( *const f32 v[0-9]+ = )([^ ]+ [-+*/] [^ ]+|[a-z0-9]+f\(.*\));$/\1computed(\2);/' "$1"
     sed -n -E 's/^extern __shared__ .* ([a-z_]+)\[\];/DEFINE_SHARED(\1)/p' "$1"
     sed -n -E '/__global__/{N; s/.*__launch_bounds__\(([0-9]+)\)\n([a-z0-9_]+).*/ENTRY(\2, \1)/p}' "$1"
 } | g++ -x c++ -std=c++17 -w -shared -fPIC -pipe -nodefaultlibs -ffp-contract=off \

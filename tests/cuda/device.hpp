@@ -42,6 +42,9 @@ template <class T> static T max(T a, T b) { return a > b ? a : b; }
 
 #define __expf expf
 
+// A GPU's f32 arithmetic has one NaN, whatever went in. compile.sh puts this around each result.
+static inline float computed(float x) { return x != x ? __uint_as_float(0x7fffffffu) : x; }
+
 // Threads
 
 #define __syncthreads() emulation->barrier(0)
@@ -107,16 +110,17 @@ template <class T> static T atomicCAS(T *place, T expected, T x)
 
 // PTX instructions. compile.sh turns each asm statement into a call of one of these.
 
-static inline void ptx_min_NaN_f32(float &least, float a, float b)
+static inline float lesser(float a, float b)
 {
-    least = a != a || b != b ? __uint_as_float(0x7fffffffu)
-            : a == b         ? __uint_as_float(__float_as_uint(a) | __float_as_uint(b))
-                             : min(a, b);
+    return a != a || b != b ? a + b
+           : a == b         ? __uint_as_float(__float_as_uint(a) | __float_as_uint(b))
+                            : min(a, b);
 }
 
-#define ptx_max_NaN_f32(greatest, a, b) (ptx_min_NaN_f32(greatest, -a, -b), greatest = -greatest)
-#define ptx_cvt_f32_f16(x, bits) x = __builtin_bit_cast(_Float16, bits)
-#define ptx_cvt_rn_f16_f32(bits, x) bits = __builtin_bit_cast(unsigned short, (_Float16)(x))
+#define ptx_min_NaN_f32(least, a, b) least = computed(lesser(a, b))
+#define ptx_max_NaN_f32(greatest, a, b) greatest = computed(-lesser(-a, -b))
+#define ptx_cvt_f32_f16(x, bits) x = computed(__builtin_bit_cast(_Float16, bits))
+#define ptx_cvt_rn_f16_f32(bits, x) bits = x != x ? 0x7fff : __builtin_bit_cast(unsigned short, (_Float16)(x))
 #define ptx_cvt_rn_f16_f64 ptx_cvt_rn_f16_f32
 #define ptx_cvt_rna_tf32_f32(bits, x) bits = x != x ? 0x7fffe000u : __float_as_uint(x) + 0x1000 & ~0x1fffu
 

@@ -66,27 +66,27 @@ DEVICE f32 maximum(f32 a, f32 b)
 DEVICE f64 minimum(f64 a, f64 b) { return a != a || a < b || (a == b && as_bits(a) >> 63) ? a : b; }
 DEVICE f64 maximum(f64 a, f64 b) { return a != a || a > b || (a == b && as_bits(b) >> 63) ? a : b; }
 
-// Narrow floats
+// Narrow floats. The instructions for f16 drop the sign of a NaN, by which it is sorted.
 
 DEVICE f32 decode_f16(u32 bits)
 {
     f32 x;
     asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(u16(bits)));
-    return x;
+    return as_float(as_bits(x) | (bits & 0x8000) << 16);
 }
 
 DEVICE u32 encode_f16(f32 x)
 {
     u16 bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-    return bits;
+    return bits | (as_bits(x) >> 16 & 0x8000);
 }
 
 DEVICE u32 encode_f16(f64 x)
 {
     u16 bits;
     asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x));
-    return bits;
+    return bits | (as_bits(x) >> 48 & 0x8000);
 }
 
 // As lz_float_specials.
