@@ -55,7 +55,7 @@ typedef struct matmul {
     lz_addend addend;
     matrix matrices[3];
     int64_t batch;
-    uint32_t alignments[2];
+    uint32_t alignments[3]; /* that every matrix of the batch has */
     cublasLtMatmulDescOpaque_t operation;
     cublasLtMatrixLayoutOpaque_t layouts[3];
     cublasLtMatmulHeuristicResult_t chosen;
@@ -127,7 +127,7 @@ static void choose_algorithm(void *context)
             CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     for (int i = 0; i < LZ_COUNT_OF(alignments); i++)
         SET(cublasLtMatmulPreferenceSetAttribute, &wishes, alignments[i], uint32_t,
-            m->alignments[i >= 2]);
+            m->alignments[lz_least(i, 2)]);
     int found = 0;
     cublasStatus_t status = lt.cublasLtMatmulAlgoGetHeuristic(
         *handle, &m->operation, &m->layouts[0], &m->layouts[1], &m->layouts[2], &m->layouts[2],
@@ -246,18 +246,15 @@ static void make_dense(lz_commands *c, factor *f, int64_t element_bytes)
 
 /* Calls */
 
-static uint32_t alignment_of(int64_t offsets)
-{
-    offsets |= LZ_CUDA_ALIGNMENT;
-    return (uint32_t)(offsets & -offsets);
-}
-
 /* `places` are the factors, the addend and the result. */
 static bool add_call(lz_commands *c, matmul model, const lz_operand places[4])
 {
     matmul *m = LZ_COPY(c->lasting, &model, 1);
-    m->alignments[0] = alignment_of(places[0].offset | places[1].offset);
-    m->alignments[1] = alignment_of(places[3].offset);
+    for (int i = 0; i < 3; i++) {
+        int64_t apart = m->batch > 1 ? m->matrices[i].batch_stride * lz_dtypes[m->dtype].bytes : 0;
+        int64_t starts = places[i < 2 ? i : 3].offset | apart | LZ_CUDA_ALIGNMENT;
+        m->alignments[i] = (uint32_t)(starts & -starts);
+    }
     if (c->gpu)
         lz_throw_if(lz_gpu_try(c->gpu, choose_algorithm, m));
     if (c->gpu && !m->supported)

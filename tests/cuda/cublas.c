@@ -1,5 +1,6 @@
 /* cuBLASLt: D = alpha * op(A) * op(B) + beta * C + bias, on column-major matrices. */
 #include <cublasLt.h>
+#include <math.h>
 
 #include "base/dtype.h"
 #include "stand_in.h"
@@ -201,8 +202,8 @@ static void run_matmul(const void *data)
                      *b = &columns[i / d->rows * depth];
         double sum = 0;
         for (int64_t k = 0; k < depth; k++)
-            sum += a[k] * b[k];
-        sum = m->alpha * (d->type == CUDA_R_64F ? sum : (float)sum);
+            sum = d->type == CUDA_R_64F ? fma(a[k], b[k], sum) : (float)(a[k] * b[k] + sum);
+        sum *= m->alpha;
         if (m->beta)
             sum += m->beta *
                    element(d->type, m->matrices[2], index_in(&m->layouts[2], batch, row, column));
@@ -241,7 +242,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     for (int i = 0; i < 4; i++) {
         const layout *l = &m.layouts[i];
         REQUIRE(l->type == result->type && l->batch == result->batch && l->batch_stride >= 0);
-        REQUIRE((uintptr_t)m.matrices[i] % ((const preference *)algorithm)->alignments[i] == 0);
+        uintptr_t starts = (uintptr_t)m.matrices[i] | l->batch_stride * bytes_of(l->type);
+        REQUIRE(starts % ((const preference *)algorithm)->alignments[i] == 0);
         require_on_device(m.matrices[i],
                           index_in(l, l->batch - 1, l->rows, l->columns - 1) * bytes_of(l->type));
     }
