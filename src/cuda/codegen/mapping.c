@@ -357,10 +357,12 @@ lz_packing lz_packing_of(const lz_mapping *m, const lz_shared_nest *nest, int64_
         end - loop > MOST_PACKED_INSTRS || count_of(m, LZ_K_LOOP, loop) || rereads(m, loop))
         return (lz_packing){loop, 1, true, false};
 
-    int votes = 0;
-    for (int at = loop + 1; at < end; at++)
-        if (lz_is_access_at(m, at) && rough_stride(m, at, loop) == 1)
+    int votes = 0; /* packs of neighbours spread any other near access over more cache lines */
+    for (int at = loop + 1; at < end; at++) {
+        int64_t stride = lz_is_access_at(m, at) ? rough_stride(m, at, loop) : 0;
+        if (stride && stride < FAR_STRIDE)
             votes += lz_is_aligned_pack(m, at, packing) ? 1 : -1;
+    }
     packing.neighbours = sharers == 1 || (votes > 0 && nest->sharing != LZ_SHARE_UPDATES);
     return packing;
 }
