@@ -170,7 +170,7 @@ static bool as_image_gradient(problem *p)
 
 /* A filter larger than the result is the features, summed over a batch that stands as its input
    features, and the result is their filter. */
-static void as_filter_gradient(problem *p)
+static bool as_filter_gradient(problem *p)
 {
     enum { LARGEST_USUAL_FILTER = 49 };
     int64_t filter = 1, result = 1;
@@ -181,7 +181,7 @@ static void as_filter_gradient(problem *p)
     const view *image = &p->views[IMAGE];
     if (filter <= result || (filter <= LARGEST_USUAL_FILTER &&
                              llabs(image->strides[INNER]) <= llabs(image->strides[OUTER])))
-        return;
+        return false;
     view features = swapped(p->views[FILTER]);
     p->unknown = FILTER;
     p->views[IMAGE] = swapped(*image);
@@ -189,6 +189,7 @@ static void as_filter_gradient(problem *p)
     p->views[FEATURES] = features;
     for (window *w = p->windows; w < p->windows + p->n_spatial; w++)
         *w = (window){w->dilation, w->step, w->pad, w->spread};
+    return true;
 }
 
 static bool needs_padded_copy(const problem *p)
@@ -285,7 +286,7 @@ static cudnnStatus_t measure_workspace(problem *p, cudnnHandle_t handle)
 
 typedef struct candidate {
     int algorithm;
-    bool works, deterministic;
+    bool works; /* and gives the same bits each time */
     cudnnMathType_t math;
 } candidate;
 
@@ -297,9 +298,10 @@ typedef struct candidate {
             CUDNN_STATUS_SUCCESS)                                                                  \
             return 0;                                                                              \
         for (int i = 0; i < n; i++)                                                                \
-            candidates[i] =                                                                        \
-                (candidate){ranked[i].algo, ranked[i].status == CUDNN_STATUS_SUCCESS,              \
-                            ranked[i].determinism == CUDNN_DETERMINISTIC, ranked[i].mathType};     \
+            candidates[i] = (candidate){ranked[i].algo,                                            \
+                                        ranked[i].status == CUDNN_STATUS_SUCCESS &&                \
+                                            ranked[i].determinism == CUDNN_DETERMINISTIC,          \
+                                        ranked[i].mathType};                                       \
     } while (0)
 
 static int rank_algorithms(const problem *p, cudnnHandle_t handle, candidate *candidates)
@@ -331,16 +333,14 @@ static bool sums_products(role unknown, int algorithm)
     }
 }
 
-/* A deterministic algorithm is preferred even to a faster one. */
 static void choose_among_ranked(problem *p, cudnnHandle_t handle)
 {
     describe(p);
     candidate candidates[MOST_ALGORITHMS];
-    int n = rank_algorithms(p, handle, candidates), rounds = lz_cuda_is_deterministic() ? 1 : 2;
-    for (int i = 0; i < rounds * n && !p->supported; i++) {
-        candidate c = candidates[i % n];
-        if (!c.works || c.deterministic != (i < n) ||
-            (p->exact && !sums_products(p->unknown, c.algorithm)))
+    int n = rank_algorithms(p, handle, candidates);
+    for (int i = 0; i < n && !p->supported; i++) {
+        candidate c = candidates[i];
+        if (!c.works || (p->exact && !sums_products(p->unknown, c.algorithm)))
             continue;
         p->algorithm = c.algorithm;
         if (p->tf32) /* but never the kind that converts to f16 */
@@ -367,8 +367,41 @@ static void choose_algorithm(void *context)
         p->channels_last = false;
         choose_among_ranked(p, *handle);
     }
-    if (!p->supported)
+}
+
+/* A lasting copy that has its algorithm, or NULL if there is none. */
+static problem *prepared(lz_commands *c, problem model)
+{
+    problem *p = LZ_COPY(c->lasting, &model, 1);
+    p->gpu = c->gpu;
+    p->pads_image = needs_padded_copy(p);
+    p->channels_last = p->dtype == LZ_F32 && p->n_spatial == 2; /* as the tensor cores like it */
+    if (!c->gpu)
+        return p;
+    lz_add_cleanup(c, destroy, p);
+    lz_throw_if(lz_gpu_try(c->gpu, choose_algorithm, p));
+    return p->supported ? p : NULL;
+}
+
+/* Some gradients have only algorithms that add atomically. A plain convolution needs none. */
+static problem *choose_form(lz_commands *c, problem written)
+{
+    problem gradient = written, *p = NULL;
+    if (as_image_gradient(&gradient) || as_filter_gradient(&gradient))
+        p = prepared(c, gradient);
+    if (!p && !(p = prepared(c, written)))
         lz_throw(LZ_ERR_UNSUPPORTED, "cuDNN has no algorithm for a convolution of the program");
+    return p;
+}
+
+static void choose_precision(problem *p)
+{
+    double products = (double)p->views[FILTER].shape[INNER];
+    for (int i = 0; i < AXES; i++)
+        products *=
+            (double)(p->views[FEATURES].shape[i] * (i < SPATIAL ? 1 : p->views[FILTER].shape[i]));
+    p->exact |= products < FEWEST_FOR_TF32; /* so small that it may as well be */
+    p->tf32 = !p->exact && p->dtype == LZ_F32 && lz_cuda_allows_tf32();
 }
 
 /* Commands */
@@ -445,23 +478,9 @@ void lz_add_convolution(lz_commands *c, const lz_conv *conv, lz_operand input, l
     static const char *const names[] = {"cudnnConvolutionBackwardData",
                                         "cudnnConvolutionBackwardFilter",
                                         "cudnnConvolutionForward"};
-    problem *p = LZ_NEW(c->lasting, problem, 1);
-    *p = as_written(conv, (const lz_operand[]){input, kernel, output});
-    double products = (double)conv->in_features;
-    for (int i = 0; i < AXES; i++)
-        products *=
-            (double)(p->views[FEATURES].shape[i] * (i < SPATIAL ? 1 : p->views[FILTER].shape[i]));
-    p->exact |= products < FEWEST_FOR_TF32; /* so small that it may as well be */
-    p->tf32 = !p->exact && p->dtype == LZ_F32 && lz_cuda_allows_tf32();
-    if (!as_image_gradient(p))
-        as_filter_gradient(p);
-    p->gpu = c->gpu;
-    p->pads_image = needs_padded_copy(p);
-    p->channels_last = p->dtype == LZ_F32 && p->n_spatial == 2; /* as the tensor cores like it */
-    if (c->gpu) {
-        lz_add_cleanup(c, destroy, p);
-        lz_throw_if(lz_gpu_try(c->gpu, choose_algorithm, p));
-    }
+    problem written = as_written(conv, (const lz_operand[]){input, kernel, output});
+    choose_precision(&written);
+    problem *p = choose_form(c, written);
 
     view used[3];
     bool staged[3];

@@ -147,6 +147,13 @@ static cudnnStatus_t judge(problem p, int algorithm)
     return algorithm != 1 || refused ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
 }
 
+/* A dilated gradient is summed in no fixed order. */
+static cudnnDeterminism_t determinism(const convolution *c, int unknown)
+{
+    bool dilated = c->dilations[0] > 1 || c->dilations[1] > 1 || c->dilations[2] > 1;
+    return unknown != Y && dilated ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC;
+}
+
 static double read_element(const problem *p, int which, int64_t at)
 {
     if (p->arrays[which].type == CUDNN_DATA_DOUBLE)
@@ -209,6 +216,7 @@ static cudnnStatus_t solve(cudnnHandle_t handle, problem p, int unknown, const v
     REQUIRE(wide ? *(const double *)alpha == 1 && !*(const double *)beta
                  : *(const float *)alpha == 1 && !*(const float *)beta);
     REQUIRE(!judge(p, algorithm) && workspace_bytes >= WORKSPACE_BYTES);
+    REQUIRE(determinism(&p.c, unknown) == CUDNN_DETERMINISTIC);
     require_on_device(workspace, workspace_bytes);
     for (int i = 0; i < 3; i++) {
         REQUIRE((uintptr_t)data[i] % 16 == 0);
@@ -232,7 +240,7 @@ static cudnnStatus_t solve(cudnnHandle_t handle, problem p, int unknown, const v
         for (*found = 0; *found < 2; ++*found)                                                     \
             ranked[*found] = (cudnnConvolution##Short##AlgoPerf_t){                                \
                 *found, judge(problem_of(x, w, y, c), *found),                                     \
-                .determinism = CUDNN_DETERMINISTIC};                                               \
+                .determinism = determinism(c, UNKNOWN)};                                           \
         return CUDNN_STATUS_SUCCESS;                                                               \
     }                                                                                              \
     cudnnStatus_t cudnnGetConvolution##Name##WorkspaceSize(                                        \

@@ -60,6 +60,7 @@ def elementwise():
         "ragged": (lambda x, y: jnp.maximum(x, y), with_specials(real(70001)), real(70001)),
         "narrow": (lambda x, y: x * y, *[real(66001, dtype=ml_dtypes.bfloat16) for _ in range(2)]),
         "shifted": (lambda x: x[1:-1, 2:] - x[2:, 1:-1], real(270, 259)),
+        "interleaved": (lambda x: x[:, 0] * x[:, 1] - x[:, 2], real(66000, 3)),
         "padded": (lambda x: jnp.concatenate([jnp.pad(x, 2), -x[:, :7].repeat(2, 0)[:24]], 1), real(20, 9)),
         "transposed": (lambda x, y: x.swapaxes(1, 2) + y, real(3, 101, 130), real(3, 130, 101)),
         "gathered": (lambda x, i: x[i], real(50, 128), places(50, 600)),
@@ -81,8 +82,13 @@ def narrow_floats():
     def rounded(x, y):
         return [z.astype(getattr(jnp, name)).astype(np.float32) for name in names for z in (x, y)]
 
+    def ranked(x):  # the sign of a NaN decides which end it goes to
+        return lax.top_k(x, 5)[1], jnp.signbit(jnp.where(x > 1, -x, x))
+
     with np.errstate(over="ignore"):
-        return Group({"rounded": (rounded, x, x.astype(np.float32))}, ["narrow_float<", "encode_f16"])
+        cases = {"rounded": (rounded, x, x.astype(np.float32))}
+    cases["signed NaN"] = (ranked, np.float16([1, -np.nan, np.nan, -np.inf, 2]))
+    return Group(cases, ["narrow_float<", "encode_f16"])
 
 
 def functions():
