@@ -235,6 +235,13 @@ def test_checkify():
 
 # What JAX leaves to the platform. Both sides use LAPACK, so they choose the same signs.
 
+
+def schur_without_phases(a):
+    """Rounding decides the phase of each Schur vector."""
+    form, vectors = lax.linalg.schur(a)
+    return abs(form), abs(vectors), vectors @ form @ vectors.conj().mT
+
+
 FACTORISATIONS = {
     "eig": lambda a: lax.linalg.eig(a),
     "eig_left": lambda a: lax.linalg.eig(a, compute_right_eigenvectors=False),
@@ -243,7 +250,7 @@ FACTORISATIONS = {
     "lu": lambda a: lax.linalg.lu(a[:, :3]),
     "pivoted_qr": lambda a: linalg.qr(a[:, :3], pivoting=True),
     "qr": lambda a: jnp.linalg.qr(a[..., :3]),
-    "schur": lambda a: lax.linalg.schur(a),
+    "schur": schur_without_phases,
     "svd": lambda a: (jnp.linalg.svd(a[:, :3]), jnp.linalg.svdvals(a)),
     "tridiagonal_solve": lambda a: lax.linalg.tridiagonal_solve(a[:, 0], a[:, 1].at[:, 0].set(0), a[:, 2], a),
     "tridiagonal": lambda a: (lax.linalg.tridiagonal(a), lax.linalg.tridiagonal(a, lower=False)),
