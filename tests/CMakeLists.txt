@@ -22,11 +22,19 @@ endforeach()
 target_link_options(starvation_test
   PRIVATE LINKER:--wrap=lz_arena_grow,--wrap=zip_close,--wrap=zip_fopen_index)
 
-# The routines have a second set of micro-kernels, for processors without AVX2 or NEON.
-foreach(name gemm conv ordering)
-  add_test(NAME ${name}_generic_test COMMAND ${name}_test)
-  set_tests_properties(${name}_generic_test PROPERTIES ENVIRONMENT LAZULI_ISA=generic)
-endforeach()
+# What other processors would run, and AVX-512 on loops that are too short for it to be chosen.
+function(repeat_with isa)
+  foreach(name ${ARGN})
+    add_test(NAME ${name}_${isa}_test COMMAND ${name}_test ${${name}_test_arguments}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name}_${isa}_test PROPERTIES ENVIRONMENT LAZULI_ISA=${isa})
+  endforeach()
+endfunction()
+repeat_with(generic gemm conv ordering)
+if(LAZULI_TARGETS_X86)
+  repeat_with(avx2 gemm conv machine)
+  repeat_with(avx512 random_graph findings)
+endif()
 
 if(LAZULI_HAS_CUDA)
   add_subdirectory(cuda)

@@ -58,19 +58,31 @@ static const lz_kernel *schedule_kernel(lz_code *code, loaded_kernel *loaded, lz
     return LZ_COPY(options.temporary, &kernel, 1);
 }
 
+static size_t add_trampoline(lz_assembler *a, const lz_isa *isa)
+{
+    size_t at = a->n;
+    if (a->listing)
+        lz_text_format(a->listing, "%s; calls to the library go through this\nL%06zx:\n",
+                       at ? "\n" : "", at);
+    isa->trampoline(a);
+    return at + 1;
+}
+
 static bool load_native(lz_code *code, const lz_plan *plan, lz_load_options options,
-                        const lz_isa *isa)
+                        const lz_isa *widest)
 {
     lz_assembler a = {.arena = options.temporary, .listing = options.listing};
-    if (a.listing)
-        lz_text_put(a.listing, "; calls to the library go through this\nL000000:\n");
-    isa->trampoline(&a);
+    size_t trampolines[2] = {0}; /* from 1: of the narrower instruction set and of the widest */
     for (int i = 0; i < plan->n_kernels; i++) {
         const lz_kernel *kernel = plan->kernels[i];
         for (int j = 0; j < kernel->n_parts; j++) {
+            loaded_part *part = &code->kernels[i].parts[j];
+            const lz_isa *isa = lz_jit_isa_for(widest, &kernel->parts[j], &part->schedule);
+            size_t *trampoline = &trampolines[isa == widest];
+            *trampoline = *trampoline ?: add_trampoline(&a, isa);
+            a.trampoline = *trampoline - 1;
             if (a.listing)
                 lz_text_format(a.listing, "\nkernel%d_%d:\n", i, j);
-            loaded_part *part = &code->kernels[i].parts[j];
             lz_arena_reset(options.per_kernel);
             lz_machine_code machine =
                 lz_vectorize(options.per_kernel, isa, &kernel->parts[j], &part->schedule);

@@ -19,7 +19,32 @@ const lz_isa *lz_jit_isa(void)
     const char *setting = getenv("LAZULI_JIT");
     if (forbidden || (setting && strcmp(setting, "0") == 0))
         return NULL;
-    return lz_has_avx2() ? &lz_x86_64 : lz_has_neon() ? &lz_aarch64 : NULL;
+    return lz_has_avx512() ? &lz_avx512
+           : lz_has_avx2() ? &lz_avx2
+           : lz_has_neon() ? &lz_aarch64
+                           : NULL;
+}
+
+/* Some processors take twice as long over the wider vectors, so those must be mostly full. The
+   choice fixes the order of sums, and so depends on nothing that the threads change. */
+const lz_isa *lz_jit_isa_for(const lz_isa *widest, const lz_part *part, const lz_schedule *schedule)
+{
+    enum { FEWEST_TRIPS = 32, LEAST_WORK = 200 };
+    if (widest != &lz_avx512)
+        return widest;
+    bool has_vectors = false, pays = schedule->work >= LEAST_WORK;
+    for (int at = 1; at < part->n_instrs; at++) {
+        const lz_instr *instr = &part->instrs[at];
+        if (!(schedule->flags[at] & LZ_VARIES))
+            continue;
+        has_vectors = true;
+        if (instr->code.op == LZ_K_LOOP)
+            pays &= instr->number >= FEWEST_TRIPS;
+        if (lz_is_access(instr) &&
+            !lz_are_neighbours(lz_access_across_lanes(part, schedule->flags, instr)))
+            return &lz_avx2;
+    }
+    return (has_vectors && pays) || lz_insists_on_avx512() ? widest : &lz_avx2;
 }
 
 int64_t lz_jit_mapped_bytes(size_t count)

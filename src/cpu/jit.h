@@ -4,11 +4,14 @@
 
 #include "cpu/machine.h"
 
-/* The instruction set to emit, or NULL if there is none for this processor, LAZULI_JIT is 0, or the
-   host has been found to forbid generated code. */
+/* The widest instruction set to emit, or NULL if there is none for this processor, LAZULI_JIT is 0,
+   or the host has been found to forbid generated code. */
 const lz_isa *lz_jit_isa(void);
+/* That one, or a narrower one if it suits the part better. */
+const lz_isa *lz_jit_isa_for(const lz_isa *widest, const lz_part *part,
+                             const lz_schedule *schedule);
 
-/* The same, after asking the host. */
+/* Whether there is one, after asking the host. */
 bool lz_jit_available(void);
 
 /* An executable copy of the bytes; NULL if the host forbids it. Throws LZ_ERR_MEMORY. */

@@ -15,7 +15,7 @@ typedef void lz_native_part(void *const *buffers, const lz_box *box, char *frame
 /* A frame holds this, then the kernel's scratch, then spilled registers. */
 typedef struct lz_call_area {
     char operands[3][8 * LZ_VECTOR_STEP], result[8 * LZ_VECTOR_STEP];
-    char saved[1024];
+    char saved[2048];
 } lz_call_area;
 
 /* What native code calls for a lane op that it lacks. The bits are lz_call_request's. */
@@ -65,7 +65,7 @@ typedef struct lz_virtual {
 } lz_virtual;
 
 typedef struct lz_vector_bits {
-    unsigned char bytes[32]; /* as many as the widest instruction set has */
+    unsigned char bytes[64]; /* as many as the widest instruction set has */
 } lz_vector_bits;
 
 typedef struct lz_machine_code {
@@ -102,6 +102,8 @@ typedef struct lz_isa {
     int buffers_register, box_register, frame_register;
     bool has_indexed_addresses; /* otherwise no op on memory has an in[1] */
     bool has_masked_loads;      /* otherwise no LOAD has an in[2] */
+    /* It loads any number of neighbours at once, and takes no part that goes lane by lane. */
+    bool keeps_lanes_together;
 
     bool (*has)(lz_opcode code);
     /* Whether that second operand can be part of the instruction. May be NULL. */
@@ -120,8 +122,8 @@ typedef struct lz_isa {
     void (*land)(lz_assembler *a, size_t after_jump);
 } lz_isa;
 
-/* Both are compiled for every processor, so that either can be tested on the other. */
-extern const lz_isa lz_x86_64, lz_aarch64;
+/* All are compiled for every processor, so that their encodings can be tested anywhere. */
+extern const lz_isa lz_avx2, lz_avx512, lz_aarch64;
 
 lz_machine_code lz_vectorize(lz_arena *arena, const lz_isa *isa, const lz_part *part,
                              const lz_schedule *schedule);

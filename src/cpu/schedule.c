@@ -5,8 +5,7 @@
 
 #include "base/integers.h"
 
-/* The cost model, in instructions. It is the same for every processor, so that the order of a
-   reduction does not depend on one. */
+/* The cost model, in instructions. It is the same for every processor. */
 enum {
     LANES = 8,
     LOOP_COST = 2,
@@ -88,11 +87,9 @@ static double vectorize(const lz_part *part, uint8_t *flags, int loop)
             flags[at] = LZ_VARIES | LZ_ACCUMULATES;
             each = ACCUMULATING_COST;
         }
-        if (lz_is_access(instr) && flags[at]) {
-            lz_lane_access lanes = lz_access_across_lanes(part, flags, instr);
-            if (lanes.scattered || lanes.stride != 1)
-                each = (instr->code.op == LZ_K_STORE ? 2 : 1) * LANE_BY_LANE_COST;
-        }
+        if (lz_is_access(instr) && flags[at] &&
+            !lz_are_neighbours(lz_access_across_lanes(part, flags, instr)))
+            each = (instr->code.op == LZ_K_STORE ? 2 : 1) * LANE_BY_LANE_COST;
         if (instr->code.op == LZ_K_STORE && !stride_along(part, instr, loop))
             return INFINITY; /* the lanes would share a place, as they do a row of scratch */
         if (instr->code.op == LZ_K_PHI && head->code.detail == LZ_LOOP_REDUCTION)

@@ -9,7 +9,7 @@
 enum { LZ_GRID_AXES = 3, LZ_FAR_STRIDE = 16 };
 
 /* A box's bounds on a vector loop are multiples of this, or the loop's end. */
-enum { LZ_VECTOR_STEP = 32 };
+enum { LZ_VECTOR_STEP = 64 };
 
 /* The outermost parallel loops, whose bounds are given with each call as a box. */
 typedef struct lz_grid {
@@ -60,6 +60,11 @@ typedef struct lz_lane_access {
     int64_t stride;
     bool scattered; /* some atom varies too */
 } lz_lane_access;
+
+static inline bool lz_are_neighbours(lz_lane_access lanes)
+{
+    return lanes.stride == 1 && !lanes.scattered;
+}
 
 lz_lane_access lz_access_across_lanes(const lz_part *part, const uint8_t *flags,
                                       const lz_instr *access);

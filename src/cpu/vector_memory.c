@@ -105,9 +105,10 @@ value lz_access_memory(vectorizer *v, int at, int loop)
     int per_piece = lanes_per_piece(v, x.wide);
     for (int i = 0; i < x.n; i++) {
         int count = x.varies ? lanes_in(v, x.wide, i) : 1;
-        bool narrow_part = count < per_piece && !stores && lz_dtypes[access->code.detail].bytes < 4;
-        bool together = across.stride == 1 && !across.scattered && !narrow_part;
-        bool packs = x.varies && !together && !stores && lz_dtypes[access->code.detail].bytes < 4;
+        bool extends = !stores && lz_dtypes[access->code.detail].bytes < 4;
+        bool narrow_part = extends && count < per_piece && !v->isa->keeps_lanes_together;
+        bool together = lz_are_neighbours(across) && !narrow_part;
+        bool packs = x.varies && !together && extends;
         int32_t data = stores ? piece(&v->values[access->in[0]], i) : 0;
         if (together && !stores && count < per_piece && v->isa->has_masked_loads)
             data = lz_vector_constant(v, x.wide, count, -1, 0);

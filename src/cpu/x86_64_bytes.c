@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { LEGACY, VEX };
-enum { PREFIX_NONE, PREFIX_66, PREFIX_F3 }; /* as VEX.pp has them */
+enum { LEGACY, VEX, EVEX };
+enum { PREFIX_NONE, PREFIX_66, PREFIX_F3, PREFIX_F2 }; /* as VEX.pp has them */
 enum { MAP_NONE, MAP_0F, MAP_0F38, MAP_0F3A };
 enum { LONGEST_INSTRUCTION = 16 };
 
@@ -12,6 +12,8 @@ typedef struct form {
     const char *mnemonic, *operands;
     uint8_t encoding, prefix, map, opcode, w;
 } form;
+
+_Static_assert(X86_KORTESTW <= UINT8_MAX, "tables keep an x86_op in a byte");
 
 static const form forms[] = {
 #define X86(id, mnemonic, encoding, prefix, map, opcode, w, operands)                              \
@@ -29,8 +31,10 @@ static void list_register(lz_text *out, char kind, int number)
         lz_text_put(out, names_64[number]);
     else if (kind == 'd' || kind == 'D')
         lz_text_format(out, number < 8 ? "e%s" : "%sd", names_64[number] + (number < 8));
+    else if (kind == 'k' || kind == 'K')
+        lz_text_format(out, "k%d", number);
     else
-        lz_text_format(out, "%cmm%d", kind >= 'a' ? 'x' : 'y', number);
+        lz_text_format(out, "%cmm%d", kind >= 'a' ? 'x' : strchr("ZWN", kind) ? 'z' : 'y', number);
 }
 
 static void list_rm(lz_assembler *a, char kind, x86_rm rm)
@@ -53,15 +57,17 @@ static void list(lz_assembler *a, const form *f, int reg, int vvvv, x86_rm rm, i
     const char *first = f->operands + (f->operands[0] <= '9');
     for (const char *kind = first; *kind; kind++) {
         lz_text_put(a->listing, kind == first ? " " : ", ");
-        if (strchr("MmQD", *kind))
+        if (strchr("NMmKQD", *kind))
             list_rm(a, *kind, rm);
         else if (strchr("iI", *kind))
             lz_text_format(a->listing, "%" PRId32, immediate);
         else
             list_register(a->listing, *kind,
-                          *kind == 'S'          ? immediate
-                          : strchr("Vv", *kind) ? vvvv
-                                                : reg);
+                          *kind == 'S'           ? immediate
+                          : strchr("WVv", *kind) ? vvvv
+                                                 : reg);
+        if (kind == first && rm.masking)
+            lz_text_format(a->listing, "{k%d}%s", X86_MASK, rm.masking == X86_ZEROING ? "{z}" : "");
     }
     lz_text_put(a->listing, "\n");
 }
@@ -77,7 +83,8 @@ static void put_32(lz_assembler *a, int32_t number)
     a->n += 4;
 }
 
-static void put_modrm(lz_assembler *a, int reg, x86_rm rm, int immediate_bytes)
+/* A one-byte offset counts units of 2^log_unit bytes. If that is negative, only 0 is short. */
+static void put_modrm(lz_assembler *a, int reg, x86_rm rm, int log_unit, int immediate_bytes)
 {
     reg = (reg & 7) << 3;
     if (rm.kind == X86_REGISTER) {
@@ -87,14 +94,42 @@ static void put_modrm(lz_assembler *a, int reg, x86_rm rm, int immediate_bytes)
         put_32(a, rm.offset - (int32_t)(a->n + 4) - immediate_bytes);
     } else {
         bool indexed = rm.index >= 0 || (rm.base & 7) == RSP;
-        int mod = !rm.offset && (rm.base & 7) != RBP ? 0 : rm.offset == (int8_t)rm.offset ? 1 : 2;
+        int8_t units = (int8_t)(log_unit < 0 ? 0 : rm.offset >> log_unit);
+        bool is_short = rm.offset == (units ? units * (1 << log_unit) : 0);
+        int mod = !rm.offset && (rm.base & 7) != RBP ? 0 : is_short ? 1 : 2;
         put(a, mod << 6 | reg | (indexed ? 4 : rm.base & 7));
         if (indexed)
             put(a, rm.shift << 6 | (rm.index >= 0 ? rm.index & 7 : 4) << 3 | (rm.base & 7));
         if (mod == 1)
-            put(a, rm.offset);
+            put(a, units);
         else if (mod == 2)
             put_32(a, rm.offset);
+    }
+}
+
+static void put_prefix(lz_assembler *a, const form *f, bool has_ymm, int reg, int vvvv, x86_rm rm)
+{
+    bool x = rm.kind == X86_MEMORY ? rm.index >= 8 : rm.base >= 16;
+    int rxb = (reg >> 3 & 1) << 2 | x << 1 | (rm.base >> 3 & 1);
+    int rest = (~vvvv & 15) << 3 | f->prefix;
+    if (f->encoding == LEGACY) {
+        if (f->w || rxb)
+            put(a, 0x40 | f->w << 3 | rxb);
+        if (f->map == MAP_0F)
+            put(a, 0x0f);
+    } else if (f->encoding == EVEX) { /* always of 512 bits */
+        put(a, 0x62);
+        put(a, (~rxb & 7) << 5 | (~reg & 16) | f->map);
+        put(a, f->w << 7 | rest | 4);
+        put(a, (rm.masking == X86_ZEROING) << 7 | 0x40 | (~vvvv & 16) >> 1 |
+                   (rm.masking ? X86_MASK : 0));
+    } else if (f->map == MAP_0F && !f->w && !(rxb & 3)) {
+        put(a, 0xc5);
+        put(a, (~rxb & 4) << 5 | rest | has_ymm << 2);
+    } else {
+        put(a, 0xc4);
+        put(a, (~rxb & 7) << 5 | f->map);
+        put(a, f->w << 7 | rest | has_ymm << 2);
     }
 }
 
@@ -104,31 +139,20 @@ void x86_emit(lz_assembler *a, x86_op op, int reg, int vvvv, x86_rm rm, int32_t 
     lz_assembler_reserve(a, LONGEST_INSTRUCTION);
     if (a->listing)
         list(a, f, reg, vvvv, rm, immediate);
-    bool full = false;
+    bool has_ymm = false, rm_is_zmm = false;
     char last = 0;
-    for (const char *kind = f->operands; *kind; last = *kind++)
-        full |= *kind == 'R' || *kind == 'M';
+    for (const char *kind = f->operands; *kind; last = *kind++) {
+        has_ymm |= *kind == 'R' || *kind == 'M';
+        rm_is_zmm |= *kind == 'N';
+    }
     if (f->operands[0] <= '9')
         reg = f->operands[0] - '0';
 
-    int rxb = (reg >> 3) << 2 | (rm.kind == X86_MEMORY && rm.index >= 8) << 1 |
-              (rm.kind != X86_IN_CODE && rm.base >= 8);
-    int rest = (~vvvv & 15) << 3 | full << 2 | f->prefix;
-    if (f->encoding == LEGACY) {
-        if (f->w || rxb)
-            put(a, 0x40 | f->w << 3 | rxb);
-        if (f->map == MAP_0F)
-            put(a, 0x0f);
-    } else if (f->map == MAP_0F && !f->w && !(rxb & 3)) {
-        put(a, 0xc5);
-        put(a, (~rxb & 4) << 5 | rest);
-    } else {
-        put(a, 0xc4);
-        put(a, (~rxb & 7) << 5 | f->map);
-        put(a, f->w << 7 | rest);
-    }
+    /* Under EVEX the unit is the operand's size, which the table gives only for whole vectors. */
+    int log_unit = f->encoding != EVEX ? 0 : rm_is_zmm ? 6 : -1;
+    put_prefix(a, f, has_ymm, reg, vvvv, rm);
     put(a, f->opcode);
-    put_modrm(a, reg, rm, last == 'I' ? 4 : last == 'i' || last == 'S');
+    put_modrm(a, reg, rm, log_unit, last == 'I' ? 4 : last == 'i' || last == 'S');
     if (last == 'I')
         put_32(a, immediate);
     else if (last == 'i' || last == 'S')

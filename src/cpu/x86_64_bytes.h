@@ -13,11 +13,16 @@ typedef enum x86_op {
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 };
 
-/* What ModRM.rm names. */
+/* What an AVX-512 instruction does with the lanes that mask register X86_MASK leaves out. */
+typedef enum x86_masking { X86_UNMASKED, X86_MERGING, X86_ZEROING } x86_masking;
+enum { X86_MASK = 1 };
+
+/* What ModRM.rm names, and whether all of its lanes are used. */
 typedef struct x86_rm {
     enum { X86_REGISTER, X86_MEMORY, X86_IN_CODE } kind;
     int8_t base;         /* or the register */
     int8_t index, shift; /* the index is negative if there is none */
+    uint8_t masking;
     int32_t offset;
 } x86_rm;
 
@@ -28,7 +33,7 @@ static inline x86_rm x86_register(int number)
 
 static inline x86_rm x86_memory(int base, int64_t offset)
 {
-    return (x86_rm){X86_MEMORY, (int8_t)base, -1, 0, (int32_t)offset};
+    return (x86_rm){X86_MEMORY, (int8_t)base, -1, .offset = (int32_t)offset};
 }
 
 /* Operands that the instruction does not have must be 0. */

@@ -6,6 +6,7 @@
    the shape alone. Only the cuts between rows and between columns depend on the threads. */
 #include "routines/product.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "routines/effort.h"
@@ -51,6 +52,11 @@ typedef struct plan {
 
 /* Planning */
 
+static int64_t in_lines(const lz_micro *micro, int64_t cache_lines)
+{
+    return cache_lines * LZ_CACHE_LINE / micro->size;
+}
+
 static cut cut_into(int64_t length, int64_t parts, int64_t multiple)
 {
     if (parts <= 1)
@@ -68,8 +74,8 @@ static cut cut_below(int64_t length, int64_t limit, int64_t multiple)
 static method choose_method(const lz_product *p, int64_t rows, int64_t columns, int64_t depth)
 {
     const lz_micro *micro = p->micro;
-    bool narrow = columns <= 4 * micro->panel;
-    if (!p->columnwise && rows <= DOT_ROWS && depth >= micro->panel &&
+    bool narrow = columns <= in_lines(micro, 4);
+    if (!p->columnwise && rows <= DOT_ROWS && depth >= in_lines(micro, 1) &&
         lz_walk_is_dense(&p->a_depth, micro->size) && lz_walk_is_dense(&p->b_depth, micro->size))
         return DOTS;
     if (rows <= (narrow ? NARROW_ROWS : SKINNY_ROWS) &&
@@ -141,7 +147,7 @@ static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64
 {
     int64_t depth_limit = DEPTH_BLOCK * 4 / micro->size, column_limit = LZ_MAX_OFFSETS;
     bool is_large =
-        columns > 4 * micro->panel && plan->slices.length > PACKED_BYTES / micro->size / columns;
+        columns > in_lines(micro, 4) && plan->slices.length > PACKED_BYTES / micro->size / columns;
     if (plan->method == PACKED) {
         plan->b_access = LZ_B_PACKED;
     } else if (is_large && rows > (plan->method == DOTS ? 2 : 1)) {
@@ -190,14 +196,14 @@ static plan make_plan(const lz_product *p)
     choose_blocks(&plan, micro, rows, columns);
 
     /* A transposed a has a cache line for each step of the depth, and they may share few sets. */
-    plan.packs_a = plan.method == PACKED && !p->columnwise && columns > 2 * micro->panel &&
+    plan.packs_a = plan.method == PACKED && !p->columnwise && columns > in_lines(micro, 2) &&
                    lz_walk_step(&p->a_rows) == micro->size &&
                    llabs(lz_walk_step(&p->a_depth)) >= 4 * LZ_CACHE_LINE;
 
-    /* A row of a panel takes a cycle for each step of the depth, and loading it a few more. */
-    double panels = plan.method == DOTS ? (double)columns / (double)micro->panel
-                                        : (double)lz_divide_up(columns, micro->panel);
-    double cycles = (double)plan.batches * ((double)(rows + 3) * (double)depth * panels + 200);
+    /* A cache line of c takes a cycle for each step of the depth, and loading b's a few more. */
+    double lines = (double)columns / (double)in_lines(micro, 1);
+    lines = plan.method == DOTS ? lines : ceil(lines);
+    double cycles = (double)plan.batches * ((double)(rows + 3) * (double)depth * lines + 200);
     plan.threads = lz_threads_worth(p->threads, cycles);
     if (plan.threads > 1)
         cut_for_threads(&plan, micro);

@@ -13,7 +13,7 @@
    whose columns are its last axis. The tiles cover it exactly once, perhaps from several threads,
    and the routine does not touch a tile again. column_begin is a multiple of LZ_TILE_COLUMNS, and
    so is column_end unless it is the number of columns. apply may be NULL. */
-enum { LZ_TILE_COLUMNS = 32 };
+enum { LZ_TILE_COLUMNS = 64 };
 
 typedef struct lz_epilogue {
     void (*apply)(void *context, int64_t row_begin, int64_t row_end, int64_t column_begin,

@@ -14,12 +14,12 @@
 #include "base/integers.h"
 
 static pthread_once_t detected = PTHREAD_ONCE_INIT;
-static bool has_avx2, has_neon;
+static bool has_avx2, has_avx512, insists, has_neon;
 
 static void detect_features(void)
 {
-    const char *isa = getenv("LAZULI_ISA");
-    if (isa && strcmp(isa, "generic") == 0)
+    const char *isa = getenv("LAZULI_ISA") ?: "";
+    if (strcmp(isa, "generic") == 0)
         return;
 #if defined(__x86_64__)
     /* The builtin also checks that the system saves the wide registers, but not every compiler's
@@ -28,6 +28,9 @@ static void detect_features(void)
     __builtin_cpu_init();
     has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    has_avx512 = has_avx2 && strcmp(isa, "avx2") != 0 && __builtin_cpu_supports("avx512f") &&
+                 __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq");
+    insists = strcmp(isa, "avx512") == 0;
 #elif defined(__aarch64__)
     has_neon = true; /* the calling convention depends on it */
 #endif
@@ -37,6 +40,17 @@ bool lz_has_avx2(void)
 {
     pthread_once(&detected, detect_features);
     return has_avx2;
+}
+
+bool lz_has_avx512(void)
+{
+    pthread_once(&detected, detect_features);
+    return has_avx512;
+}
+
+bool lz_insists_on_avx512(void)
+{
+    return lz_has_avx512() && insists;
 }
 
 bool lz_has_neon(void)

@@ -4,9 +4,12 @@
 
 #include <stdbool.h>
 
-/* LAZULI_ISA=generic makes both answers no. */
-bool lz_has_avx2(void); /* and FMA and F16C */
-bool lz_has_neon(void); /* as AArch64 has it */
+/* LAZULI_ISA=generic makes every answer no, and avx2 that for AVX-512. */
+bool lz_has_avx2(void);   /* and FMA and F16C */
+bool lz_has_avx512(void); /* F, CD and DQ, and AVX2 */
+bool lz_has_neon(void);   /* as AArch64 has it */
+/* LAZULI_ISA=avx512 asks for it even where it does not pay, so that small tests reach it. */
+bool lz_insists_on_avx512(void);
 
 /* How many processors the affinity mask and the cgroup's CPU quota allow: at least 1. */
 int lz_usable_processors(void);

@@ -62,7 +62,9 @@ static const char *const x86_operands[] = {
 /* The listing gives no size for memory, which some need; the emitter uses those on registers. */
 static bool is_used_on_memory(x86_op op)
 {
-    return x86_operands[op][0] > '9' && op != X86_CVTPD2PS && op != X86_CVTTPD2DQ;
+    return x86_operands[op][0] > '9' && op != X86_CVTPD2PS && op != X86_CVTTPD2DQ &&
+           !strchr(x86_operands[op], 'K') && op != X86_KMOVW && op != X86_Z_SPREAD_NARROW &&
+           op != X86_Z_SPREAD_WIDE;
 }
 
 static bool is_used_on_registers(x86_op op)
@@ -72,7 +74,8 @@ static bool is_used_on_registers(x86_op op)
 
 static x86_rm any_memory(void)
 {
-    static const int32_t offsets[] = {0, 0, 0, 1, -128, 127, 128, -129, INT32_MAX, INT32_MIN};
+    static const int32_t offsets[] = {0,    0,  0,     1,    -128, 127,       128,
+                                      -129, 64, -8192, 8128, 8192, INT32_MAX, INT32_MIN};
     if (any(0, 7) == 0)
         return (x86_rm){.kind = X86_IN_CODE};
     x86_rm rm = x86_memory((int)any(0, 15), offsets[any(0, LZ_COUNT_OF(offsets) - 1)]);
@@ -87,6 +90,22 @@ static x86_rm any_memory(void)
 static int32_t x86_field(x86_op op, const char *kinds, int64_t least, int64_t greatest)
 {
     return strpbrk(x86_operands[op], kinds) ? (int32_t)any(least, greatest) : 0;
+}
+
+static void sample_x86_row(lz_assembler *a, x86_op op, bool in_memory)
+{
+    const char *operands = x86_operands[op];
+    bool evex = strpbrk(operands, "ZWN");
+    int last = evex ? 31 : 15;
+    x86_rm rm = in_memory ? any_memory()
+                          : x86_register(x86_field(op, "NMm", 0, last) +
+                                         x86_field(op, "QD", 0, 15) + x86_field(op, "K", 0, 7));
+    if (evex && !strchr(operands, 'K')) /* only a vector register can be zeroed */
+        rm.masking = any(X86_UNMASKED, strchr("ZR", *operands) ? X86_ZEROING : X86_MERGING);
+    x86_emit(a, op, x86_field(op, "ZRrqd", 0, last) + x86_field(op, "k", 0, 7),
+             x86_field(op, "WVv", 0, last), rm,
+             x86_field(op, "S", 0, 15) + x86_field(op, "i", 0, 255) +
+                 x86_field(op, "I", INT32_MIN, INT32_MAX));
 }
 
 static void sample_x86_64(lz_assembler *a)
@@ -104,13 +123,8 @@ static void sample_x86_64(lz_assembler *a)
     x86_return(a);
 
     for (int op = X86_NONE + 1; op < LZ_COUNT_OF(x86_operands); op++)
-        for (int i = 0; i < SAMPLES; i++) {
-            bool in_memory = is_used_on_memory(op) && (i % 2 || !is_used_on_registers(op));
-            x86_emit(a, op, x86_field(op, "Rrqd", 0, 15), x86_field(op, "Vv", 0, 15),
-                     in_memory ? any_memory() : x86_register((int)any(0, 15)),
-                     x86_field(op, "S", 0, 15) + x86_field(op, "i", 0, 255) +
-                         x86_field(op, "I", INT32_MIN, INT32_MAX));
-        }
+        for (int i = 0; i < SAMPLES; i++)
+            sample_x86_row(a, op, is_used_on_memory(op) && (i % 2 || !is_used_on_registers(op)));
 }
 
 int main(int argc, char **argv)

@@ -62,7 +62,8 @@ static lz_product kernel_times_windows(const lz_conv *conv)
         dense *= positions.at[--split].size;
     /* Few features do not repay packing the windows, and one line of them needs none. */
     const lz_box_axis *line = &positions.at[positions.n - 1];
-    if (conv->out_features <= 16 && line->from_stride == 1 && line->size >= 2 * p.micro->panel)
+    if (conv->out_features <= 16 && line->from_stride == 1 &&
+        line->size * size >= 2 * LZ_CACHE_LINE)
         split = positions.n - 1;
 
     lz_walk c_columns = {0};

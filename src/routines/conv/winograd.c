@@ -101,7 +101,7 @@ static void transform_kernel(void *context, int64_t index, int worker)
     const plan *p = context;
     const lz_conv *conv = p->conv;
     int64_t size = p->micro->size, line = p->micro->panel * size, first = index * p->micro->panel;
-    _Alignas(LZ_CACHE_LINE) char staged[TAPS][KERNEL_BLOCK * 2 * LZ_CACHE_LINE] = {{0}};
+    _Alignas(LZ_CACHE_LINE) char staged[TAPS][KERNEL_BLOCK * LZ_WIDEST_PANEL] = {{0}};
     int64_t from_rows[KERNEL_BLOCK], to_rows[KERNEL_BLOCK], from_columns[FEATURE_BLOCK];
     lz_transfer t = {.columns = lz_least(p->micro->panel, conv->out_features - first),
                      .from_rows = from_rows,

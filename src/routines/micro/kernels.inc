@@ -18,6 +18,7 @@
    elements. */
 enum { TILE_ROWS = 6, PANEL_VECTORS = REGISTERS / 8 };
 enum { SIZE = sizeof(real), VECTOR = sizeof(vector), PANEL = PANEL_VECTORS * LANES };
+enum { LINE = LZ_CACHE_LINE / SIZE };
 
 typedef vector unaligned_vector __attribute__((aligned(sizeof(real)), may_alias));
 

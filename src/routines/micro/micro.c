@@ -5,6 +5,8 @@
 const lz_micro *lz_micro_for(lz_dtype dtype)
 {
 #if defined(__x86_64__)
+    if (lz_has_avx512())
+        return dtype == LZ_F32 ? &lz_micro_avx512_f32 : &lz_micro_avx512_f64;
     if (lz_has_avx2())
         return dtype == LZ_F32 ? &lz_micro_avx2_f32 : &lz_micro_avx2_f64;
 #elif defined(__aarch64__)

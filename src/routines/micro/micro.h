@@ -14,6 +14,7 @@
 enum {
     LZ_MAX_OFFSETS = 512, /* the most rows or columns in a transfer */
     LZ_CACHE_LINE = 64,
+    LZ_WIDEST_PANEL = 256, /* bytes */
 };
 
 /* What a kernel may assume of b. It changes the speed alone. */
@@ -74,6 +75,7 @@ const lz_micro *lz_micro_for(lz_dtype dtype);
 
 extern const lz_micro lz_micro_generic_f32, lz_micro_generic_f64;
 extern const lz_micro lz_micro_avx2_f32, lz_micro_avx2_f64;
+extern const lz_micro lz_micro_avx512_f32, lz_micro_avx512_f64;
 extern const lz_micro lz_micro_neon_f32, lz_micro_neon_f64;
 
 #endif

@@ -37,7 +37,7 @@ INLINE void multiply_tile(const lz_block *block, variant v, int64_t row, int64_t
         UNROLLED (int j = 0; j < width; j++) {
             int lanes = j == width - 1 ? last : LANES;
             const char *y = b_row + in_panels(j * LANES, panel_stride);
-            if (v.b_access == LZ_B_STREAMED && j % PANEL_VECTORS == 0)
+            if (v.b_access == LZ_B_STREAMED && j * VECTOR % LZ_CACHE_LINE == 0)
                 __builtin_prefetch(y + STREAM_AHEAD);
             ys[j] = load(y, lanes);
         }
@@ -158,11 +158,11 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int64_t
     /* The first rows fetch the next tile's part of b. */
     bool fetches = block->b_access == LZ_B_STREAMED && row == 0 && apart > 1;
     int64_t ahead = fetches ? block->b_columns[1] - block->b_columns[0] : 0;
-    for (; ahead && p + 2 * LANES <= block->depth; p += 2 * LANES) {
+    for (; ahead && p + LINE <= block->depth; p += LINE) {
         UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
             __builtin_prefetch(b[j] + p * SIZE + ahead);
-        dot_step(sums, a, b, p, height, LANES);
-        dot_step(sums, a, b, p + LANES, height, LANES);
+        UNROLLED (int i = 0; i < LINE; i += LANES)
+            dot_step(sums, a, b, p + i, height, LANES);
     }
     for (; p + LANES <= block->depth; p += LANES)
         dot_step(sums, a, b, p, height, LANES);

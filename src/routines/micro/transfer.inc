@@ -54,7 +54,7 @@ INLINE void transfer_squares(const lz_transfer *t, const bool *rows_run, const b
     int64_t count = by_rows ? t->rows : t->columns, length = by_rows ? t->columns : t->rows;
     for (int64_t line = 0; line < count; line += LANES) {
         for (int64_t at = 0; at < length; at += LANES) {
-            if (at % PANEL == 0 && line + 2 * LANES <= count)
+            if (at % LINE == 0 && line + 2 * LANES <= count)
                 prefetch_square(t->from + along[at], lines + line + LANES);
             int64_t i = by_rows ? line : at, j = by_rows ? at : line;
             bool down = rows_run[i / LANES], across = columns_run[j / LANES];
