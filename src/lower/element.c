@@ -93,7 +93,8 @@ static lz_expr *float_to_integer(lz_kernel_builder *k, lz_dtype to, lz_expr *x)
     number = lz_k2f(k, LZ_K_GREATER, number, is_signed ? -limit : 0);
     lz_expr *y = lz_kcast(k, LZ_K_CONVERT, lane, number);
     if (value_bits == 8 * lz_lane_bytes(lane)) { /* the upper half does not fit a signed lane */
-        lz_expr *upper = lz_kcast(k, LZ_K_CONVERT, lane, lz_k2f(k, LZ_K_SUB, number, limit));
+        lz_expr *upper = lz_kcast(k, LZ_K_CONVERT, lane, lz_k2f(k, LZ_K_SUB, number, limit / 2));
+        upper = lz_k2(k, LZ_K_OR, upper, lz_kbits(k, lane, greatest / 2 + 1));
         y = lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, number, limit / 2), y, upper);
     }
     return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, number, limit), y, lz_kbits(k, lane, greatest));
@@ -106,6 +107,18 @@ static lz_expr *integer_to_float(lz_kernel_builder *k, lz_dtype from, lz_lane la
     lz_expr *high = lz_kcast(k, LZ_K_CONVERT, lane, lz_k2i(k, LZ_K_SHR, x, 16));
     lz_expr *low = lz_kcast(k, LZ_K_CONVERT, lane, zero_extended(k, x, 16));
     return lz_k3(k, LZ_K_FMA, high, lz_kreal(k, lane, 0x1p16), low); /* it rounds once */
+}
+
+/* An f64 that rounds to a narrow float as the 64-bit integer does: bits that it has no room for
+ * become one sticky bit. */
+static lz_expr *with_sticky_bit(lz_kernel_builder *k, lz_dtype from, lz_expr *x)
+{
+    enum { LOST = 0x7ff };
+    lz_expr *carry = lz_k2i(k, LZ_K_ADD, lz_k2i(k, LZ_K_AND, x, LOST), LOST);
+    lz_expr *sticky = lz_k2i(k, LZ_K_AND, lz_k2(k, LZ_K_OR, x, carry), ~LOST);
+    lz_expr *nearest = integer_to_float(k, from, LZ_LANE_F64, x);
+    return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, lz_kabs(k, nearest), 0x1p53), nearest,
+                 integer_to_float(k, from, LZ_LANE_F64, sticky));
 }
 
 lz_expr *lz_element_as(lz_kernel_builder *k, lz_dtype from, lz_dtype to, lz_expr *x)
@@ -128,7 +141,9 @@ lz_expr *lz_element_as(lz_kernel_builder *k, lz_dtype from, lz_dtype to, lz_expr
     }
     /* A narrow float is rounded to from a lane that holds x exactly, or it would round twice. */
     bool narrow = lz_dtypes[to].bits < 32;
-    if (!from_float)
+    if (!from_float && narrow && lz_dtypes[from].bits == 64 && lz_dtypes[to].exponent_bits == 8)
+        x = with_sticky_bit(k, from, x); /* the other narrow types have overflowed by then */
+    else if (!from_float)
         x = integer_to_float(k, from, narrow && lz_dtypes[from].bits > 16 ? LZ_LANE_F64 : lane, x);
     return narrow ? lz_narrowed(k, to, x) : lz_kcast(k, LZ_K_CONVERT, lane, x);
 }

@@ -23,11 +23,18 @@ void lz_hold_region(lz_lowering *l, const lz_region *region)
     }
 }
 
+/* A large view of a view is refused, since evaluation would recurse along a chain of any length. */
+static bool needs_no_room(const lz_node *node)
+{
+    return node->op == LZ_OP_CONSTANT ||
+           (node->op == LZ_OP_VIEW && !lz_producer(node->in[0], LZ_OP_VIEW));
+}
+
 static void require_scalar_code(const lz_lowering *l, const lz_region *region)
 {
     LZ_EACH_NODE (node, region)
         if (!lz_is_inlinable(node->op) ||
-            (node->op != LZ_OP_CONSTANT && lz_count_of(node->out) > LZ_MOST_HELD))
+            (!needs_no_room(node) && lz_count_of(node->out) > LZ_MOST_HELD))
             lz_throw_at(
                 l->module, node->at, LZ_ERR_UNSUPPORTED,
                 "%s: a region that combines or compares elements may not have control "

@@ -43,11 +43,12 @@ static bool split_constant(lz_builder *b, const lz_node *node, lz_value **result
 
 static bool split_conversion(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    lz_value *parts[2];
-    for (int part = 0; part <= lz_is_complex(node->out); part++)
-        parts[part] = lz_build_convert(b, lz_build_part(b, node->in[0], part),
-                                       lz_dtype_real(node->out->type.dtype));
-    return lz_is_complex(node->out) ? give_complex(b, results, parts) : lz_give(results, parts[0]);
+    lz_dtype real = lz_dtype_real(node->out->type.dtype);
+    lz_value *x = node->in[0], *parts[2] = {lz_build_convert(b, lz_build_part(b, x, 0), real)};
+    if (!lz_is_complex(node->out))
+        return lz_give(results, parts[0]);
+    parts[1] = lz_build_convert(b, lz_build_part(b, lz_is_complex(x) ? x : parts[0], 1), real);
+    return give_complex(b, results, parts);
 }
 
 static lz_value *reinterpreted(lz_builder *b, lz_value *z, lz_type to)

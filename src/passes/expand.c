@@ -198,10 +198,7 @@ lz_value **lz_expand_in_place(lz_builder *b, const lz_region *region, lz_value *
 
 lz_region *lz_expand_region(lz_builder *b, const lz_region *region)
 {
-    lz_type *declared = LZ_NEW(&b->module->arena, lz_type, region->n_args);
-    for (int i = 0; i < region->n_args; i++)
-        declared[i] = region->args[i].type;
-    lz_region *outer = lz_region_begin(b, region->n_args, declared);
+    lz_region *outer = lz_region_begin_like(b, region);
     return lz_region_end(b, outer, region->n_results,
                          lz_expand_in_place(b, region, lz_arguments_of(b)));
 }

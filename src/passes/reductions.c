@@ -41,6 +41,15 @@ static int64_t block_length(int64_t size, int64_t target)
     return lz_least(target, size / 2);
 }
 
+/* Unlike lz_build_reduce, it starts a sum from -0, which alone changes no float. */
+static lz_value *reduce_part(lz_builder *b, lz_op op, lz_value *x, lz_ints axes)
+{
+    lz_value *in[] = {x, lz_build_identity(b, op, x->type.dtype)};
+    if (op == LZ_OP_ADD)
+        in[1] = lz_build_float(b, in[1]->type, -0.0);
+    return *build_reduce(b, 1, in, lz_build_combiner(b, op, x->type.dtype), axes);
+}
+
 /* Reduces x along `axes` in blocks of the outermost, whose results stay side by side on that axis.
  */
 static lz_value *reduce_blocks(lz_builder *b, lz_op op, lz_value *x, lz_ints axes, int64_t length)
@@ -59,7 +68,7 @@ static lz_value *reduce_blocks(lz_builder *b, lz_op op, lz_value *x, lz_ints axe
         inner[i] = axes.at[i] + 1;
     lz_value *blocks =
         lz_build_view(b, x, (lz_ints){rank + 1, shape}, (lz_ints){rank + 1, strides}, 0);
-    return lz_build_reduce(b, op, blocks, (lz_ints){axes.n, inner});
+    return reduce_part(b, op, blocks, (lz_ints){axes.n, inner});
 }
 
 /* Blocks keep a long sum accurate, and give threads work that does not depend on their number. */
@@ -79,7 +88,7 @@ static lz_value *reduce_in_blocks(lz_builder *b, const lz_node *node, lz_value *
         *build_reduce(b, 1, in, lz_build_combiner(b, op, x->type.dtype), LZ_INTS(axis));
     if (size % length) {
         lz_value *rest = lz_build_slice_axis(b, x, axis, size - size % length, size);
-        total = lz_build_binary(b, op, total, lz_build_reduce(b, op, rest, axes));
+        total = lz_build_binary(b, op, total, reduce_part(b, op, rest, axes));
     }
     return lz_build_convert(b, lz_build_reshape(b, total, lz_shape_of(node->out->type)), dtype);
 }
@@ -214,16 +223,31 @@ static bool absorbs_itself(lz_builder *b, const lz_region *region, lz_value *con
     return absorbs;
 }
 
-/* With as many operands as the node, and its region. */
+/* The region with its first and second elements exchanged. */
+static lz_region *commuted(lz_builder *b, const lz_region *region)
+{
+    int n = region->n_results;
+    lz_region *outer = lz_region_begin_like(b, region);
+    lz_value **arguments = lz_new_values(b, 2 * n);
+    for (int i = 0; i < 2 * n; i++)
+        arguments[i] = &b->region->args[(i + n) % (2 * n)];
+    return lz_region_end(b, outer, n, lz_inline_region(b, region, arguments));
+}
+
+/* With as many operands as the node, and its region. That need not commute, and must still get the
+ * elements in their own order, although a reverse scan meets the later ones first. */
 static lz_value **build_scan(lz_builder *b, const lz_node *node, lz_value *const *in, int axis,
                              bool reverse)
 {
+    lz_region *region = node->regions[0];
+    if (reverse && lz_combiner_of(region) == LZ_OP_COUNT)
+        region = commuted(b, region);
     return lz_build_all(b, (lz_recipe){.op = LZ_OP_SCAN,
                                        .n_in = node->n_in,
                                        .in = in,
                                        LZ_ATTRS({LZ_A_DIMENSION, .integer = axis},
                                                 {LZ_A_REVERSE, .integer = reverse}),
-                                       LZ_REGIONS(node->regions[0])});
+                                       LZ_REGIONS(region)});
 }
 
 bool lz_rule_reduce_window(lz_builder *b, const lz_node *node, lz_value **results)

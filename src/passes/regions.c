@@ -3,7 +3,7 @@
 
 typedef struct mapping {
     lz_builder *b;
-    lz_ints shape;
+    const lz_ints *shape; /* NULL unless the code is mapped over whole tensors */
     lz_hash_set pairs;
 } mapping;
 
@@ -32,7 +32,7 @@ static void add_pair(mapping *m, const lz_value *old, lz_value *new)
 static lz_value *counterpart(mapping *m, lz_value *old)
 {
     const pair *known = lz_hash_find(&m->pairs, lz_hash_mix(0, old->id), is_pair_for, old);
-    return known ? known->new : m->shape.n ? lz_build_filled(m->b, old, m->shape) : old;
+    return known ? known->new : m->shape ? lz_build_filled(m->b, old, *m->shape) : old;
 }
 
 bool lz_is_scalar_step(const lz_node *node)
@@ -49,7 +49,8 @@ bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *argu
         if (!lz_is_scalar_step(node))
             return false;
 
-    mapping m = {b, lz_shape_of(arguments[0]->type), {0}};
+    lz_ints shape = lz_shape_of(arguments[0]->type);
+    mapping m = {b, &shape, {0}};
     for (int i = 0; i < region->n_args; i++)
         add_pair(&m, &region->args[i], arguments[i]);
     LZ_EACH_NODE (node, region) {
@@ -58,7 +59,7 @@ bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *argu
             in[i] = counterpart(&m, node->in[i]);
         lz_recipe recipe = lz_recipe_like(b, node, in);
         if (node->op == LZ_OP_CONSTANT) {
-            add_pair(&m, node->out, lz_build_filled(b, lz_build(b, recipe), m.shape));
+            add_pair(&m, node->out, lz_build_filled(b, lz_build(b, recipe), shape));
         } else {
             recipe.types = (lz_type[]){lz_with_dtype(arguments[0]->type, node->out->type.dtype)};
             add_pair(&m, node->out, node->op == LZ_OP_VIEW ? in[0] : lz_build(b, recipe));
@@ -87,12 +88,17 @@ static lz_value **counterparts(mapping *m, int n, lz_value *const *old)
 
 static lz_value **copy_code(mapping *m, const lz_region *region, lz_value *const *arguments);
 
+lz_region *lz_region_begin_like(lz_builder *b, const lz_region *model)
+{
+    lz_type *types = LZ_NEW(&b->module->arena, lz_type, model->n_args);
+    for (int i = 0; i < model->n_args; i++)
+        types[i] = model->args[i].type;
+    return lz_region_begin(b, model->n_args, types);
+}
+
 static lz_region *copy_region(mapping *m, const lz_region *region)
 {
-    lz_type *types = LZ_NEW(&m->b->module->arena, lz_type, region->n_args);
-    for (int i = 0; i < region->n_args; i++)
-        types[i] = region->args[i].type;
-    lz_region *outer = lz_region_begin(m->b, region->n_args, types);
+    lz_region *outer = lz_region_begin_like(m->b, region);
     return lz_region_end(m->b, outer, region->n_results,
                          copy_code(m, region, lz_arguments_of(m->b)));
 }

@@ -105,6 +105,8 @@ bool lz_map_region(lz_builder *b, const lz_region *region, lz_value *const *argu
 
 /* Adds a region's code to the one being built, and returns its results. */
 lz_value **lz_inline_region(lz_builder *b, const lz_region *region, lz_value *const *arguments);
+/* As lz_region_begin, with arguments of the model's types. */
+lz_region *lz_region_begin_like(lz_builder *b, const lz_region *model);
 /* Of the region being built. */
 lz_value **lz_arguments_of(lz_builder *b);
 

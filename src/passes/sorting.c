@@ -1,5 +1,6 @@
 /* Sorting finds positions, and then gathers each operand by them. */
 #include "passes/aggregates.h"
+#include "passes/formula.h"
 
 /* Along the last axis. */
 static lz_value *take(lz_builder *b, lz_value *x, lz_value *positions)
@@ -97,9 +98,9 @@ static lz_value *order_by_key(lz_builder *b, const lz_region *region, const lz_v
     if (!lz_map_region(b, region, arguments, 1, compare->in, &keys))
         return NULL;
     if (lz_dtype_is(keys->type.dtype, LZ_FLOAT) &&
-        lz_attr_int(compare, LZ_A_COMPARE_TYPE) != LZ_CMP_TOTALORDER)
-        keys = lz_build_binary(b, LZ_OP_ADD, keys,
-                               lz_build_float(b, keys->type, 0)); /* -0 ties with +0 */
+        lz_attr_int(compare, LZ_A_COMPARE_TYPE) !=
+            LZ_CMP_TOTALORDER) /* -0 ties with +0. Not every narrow type has a zero to add. */
+        keys = LZ_FORMULA(b, "x: x + 0", lz_build_widened(b, keys));
     lz_value *order =
         order_by(b, earlier ? take(b, keys, earlier) : keys, keys->type.dims[keys->type.rank - 1],
                  (direction == LZ_CMP_GT) != swapped);

@@ -65,7 +65,9 @@ bool lz_rule_dynamic_slice(lz_builder *b, const lz_node *node, lz_value **result
         int64_t last = from.dims[i] - node->out->type.dims[i];
         if (last && !start)
             return false;
-        offset += last ? strides[i] * lz_clamped(lz_dense_integer(start, 0), 0, last) : 0;
+        int64_t place = last ? lz_dense_integer(start, 0) : 0;
+        bool is_huge = place < 0 && start->type.dtype == LZ_U64;
+        offset += strides[i] * (is_huge ? last : lz_clamped(place, 0, last));
     }
     return give_view(b, node, results, node->in[0], strides, offset);
 }

@@ -47,3 +47,59 @@ func.func @main(%x: tensor<3xindex>) -> tensor<3xindex> {
   %less = stablehlo.subtract %x, %two : tensor<3xindex>
   return %less : tensor<3xindex>
 }
+
+// -----
+// An unsigned start past the greatest signed integer is clamped to the end.
+func.func @main() {
+  %x = stablehlo.iota dim = 0 : tensor<4xi32>
+  %start = stablehlo.constant dense<18446744073709551615> : tensor<ui64>
+  %last = stablehlo.dynamic_slice %x, %start, sizes = [1] : (tensor<4xi32>, tensor<ui64>) -> tensor<1xi32>
+  check.expect_eq_const %last, dense<3> : tensor<1xi32>
+  return
+}
+
+// -----
+// A float type that has no zero is sorted, and made complex.
+func.func @main() {
+  %x = stablehlo.constant dense<[4.0, 1.0, 2.0]> : tensor<3xf8E8M0FNU>
+  %sorted = "stablehlo.sort"(%x) ({
+  ^bb0(%a: tensor<f8E8M0FNU>, %b: tensor<f8E8M0FNU>):
+    %less = stablehlo.compare LT, %a, %b : (tensor<f8E8M0FNU>, tensor<f8E8M0FNU>) -> tensor<i1>
+    stablehlo.return %less : tensor<i1>
+  }) {dimension = 0 : i64} : (tensor<3xf8E8M0FNU>) -> tensor<3xf8E8M0FNU>
+  %z = stablehlo.convert %sorted : (tensor<3xf8E8M0FNU>) -> tensor<3xcomplex<f32>>
+  check.expect_eq_const %z, dense<[(1.0, 0.0), (2.0, 0.0), (4.0, 0.0)]> : tensor<3xcomplex<f32>>
+  return
+}
+
+// -----
+// A map over a scalar takes from outside a value that has one element, but is no scalar.
+func.func @main(%outer: tensor<1xf32>) {
+  %x = stablehlo.constant dense<5.0> : tensor<f32>
+  %y = "stablehlo.map"(%x) ({
+  ^bb0(%a: tensor<f32>):
+    %b = stablehlo.reshape %outer : (tensor<1xf32>) -> tensor<f32>
+    %sum = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %sum : tensor<f32>
+  }) {dimensions = array<i64>} : (tensor<f32>) -> tensor<f32>
+  check.expect_eq_const %y, dense<5.0> : tensor<f32>
+  return
+}
+
+// -----
+// A reducer looks its elements up in a view of a large table.
+func.func @main(%zero: tensor<i32>) {
+  %table = stablehlo.iota dim = 0 : tensor<1000xi32>
+  %x = stablehlo.iota dim = 0 : tensor<10xi32>
+  %total = stablehlo.reduce(%x init: %zero) across dimensions = [0]
+    : (tensor<10xi32>, tensor<i32>) -> tensor<i32>
+  reducer(%a: tensor<i32>, %b: tensor<i32>) {
+    %reversed = stablehlo.reverse %table, dims = [0] : tensor<1000xi32>
+    %entry = stablehlo.dynamic_slice %reversed, %b, sizes = [1] : (tensor<1000xi32>, tensor<i32>) -> tensor<1xi32>
+    %term = stablehlo.reshape %entry : (tensor<1xi32>) -> tensor<i32>
+    %sum = stablehlo.add %a, %term : tensor<i32>
+    stablehlo.return %sum : tensor<i32>
+  }
+  check.expect_eq_const %total, dense<9945> : tensor<i32>
+  return
+}

@@ -1,5 +1,7 @@
 """The ops that are other ops in disguise, and the elementwise ones on every element type."""
 
+from fractions import Fraction
+
 import jax
 import ml_dtypes
 import numpy as np
@@ -118,6 +120,42 @@ def test_narrow_floats_round_each_result_once(run_text, rng, element):
     want = ladder[np.searchsorted(ladder, x[moves]) + np.where(x < y, 1, -1)[moves]]
     np.testing.assert_array_equal(neighbours[moves], want)
     np.testing.assert_array_equal(neighbours[~moves], np.where(x == y, y, np.nan)[~moves])
+
+
+def convert_through(run_text, x, element, wide):
+    """x converted to that element type, and then to a wide NumPy type that holds it exactly."""
+    given, middle, made = type_of(x), f"tensor<{x.size}x{element}>", type_of(np.empty(x.shape, wide))
+    text = f"""func.func @main(%x: {given}) -> {made} {{
+      %y = stablehlo.convert %x : ({given}) -> {middle}
+      %z = stablehlo.convert %y : ({middle}) -> {made}
+      return %z : {made} }}"""
+    return run_text(text, x)[0].tolist()
+
+
+@pytest.mark.parametrize("signed", [True, False])
+@pytest.mark.parametrize("bits", [4, 8, 16, 32, 64])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_float_is_truncated_and_saturated(run_text, dtype, bits, signed):
+    x = np.add.outer(np.outer(2.0 ** np.arange(66), [-1, 1, 1.5]), [-1, -0.5, 0, 0.5]).astype(dtype)
+    x = np.ravel([np.nextafter(x, -np.inf), x, np.nextafter(x, np.inf)])
+    least = -(signed << bits - 1)
+    want = [min(max(int(value), least), least + (1 << bits) - 1) for value in x]
+    assert convert_through(run_text, x, f"{'i' if signed else 'ui'}{bits}", "i8" if signed else "u8") == want
+
+
+@pytest.mark.parametrize("element, digits", [("bf16", 8), ("f32", 24), ("f64", 53)])
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8"])
+def test_an_integer_is_rounded_once(run_text, dtype, element, digits):
+    def rounded(n):
+        unit = 1 << max(n.bit_length() - digits, 0)
+        return round(Fraction(n, unit)) * unit
+
+    ties = [
+        sign * ((1 << digits) + odd) << shift for sign in (-1, 1) for odd in (1, 3) for shift in range(64)
+    ]
+    limits = np.iinfo(dtype)
+    x = [n for tie in [0, *ties] for n in (tie - 1, tie, tie + 1) if limits.min <= n <= limits.max]
+    assert convert_through(run_text, np.array(x, dtype), element, "f8") == list(map(rounded, x))
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
@@ -299,3 +337,22 @@ def test_a_reducer_may_branch(run_jax, rng):
 
     x = rng.integers(-9, 9, (4, 20), np.int32)
     np.testing.assert_array_equal(run_jax(largest, x), x.max(1))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_cumulative_window_keeps_the_order_of_its_elements(run_jax, show_jax, rng, reverse):
+    def last_nonzero(x):
+        padding = [(0, 39) if reverse else (39, 0)]
+        return jax.lax.reduce_window(x, 0, lambda a, b: jax.lax.select(b == 0, a, b), [40], [1], padding)
+
+    x = rng.integers(0, 9, 40, np.int32)
+    windows = [x[i:] if reverse else x[: i + 1] for i in range(40)]
+    assert "lazuli.scan" in show_jax("optimized", last_nonzero, x)
+    assert run_jax(last_nonzero, x).tolist() == [[0, *window[window != 0]][-1] for window in windows]
+
+
+@pytest.mark.parametrize("shape", [(100,), (40009,), (4099, 16)])
+def test_a_sum_of_negative_zeros_is_one(run_text, shape):
+    x, zero = np.full(shape, -0.0, "f4"), np.float32(-0.0)
+    text = one_op("stablehlo.reduce", [x, zero], [x[0]], "dimensions = array<i64: 0>", SUM)
+    assert np.signbit(run_text(text, x, zero)[0]).all()
