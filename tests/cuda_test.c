@@ -332,6 +332,59 @@ TEST(tensors_on_two_devices_do_not_mix)
     assert_fails(lz_scope_end(scope), LZ_ERR_DEVICE, "cuda:0");
 }
 
+TEST(a_barrier_runs_a_program_on_each_device)
+{
+    lz_tensor *x = LZ_F32(1, 2), *slots[3] = {NULL};
+    lz_tensor *values[] = {lz_neg(x), lz_square(lz_to_device(x, gpu)), lz_add(x, x)};
+    assert_ok(lz_set_all(3, slots, values));
+    lz_metrics_reset();
+    assert_ok(lz_barrier());
+    assert_int_equal(lz_metrics().runs, 2);
+    for (int i = 0; i < 3; i++)
+        assert_true(lz_tensor_is_computed(slots[i]));
+    assert_values(slots[0], -1, -2);
+    assert_values(slots[1], 1, 4);
+    assert_values(slots[2], 2, 4);
+    assert_ok(lz_set_all(3, slots, (lz_tensor *[3]){NULL}));
+}
+
+static void give(void *x, lz_tensor **results)
+{
+    results[0] = x;
+}
+
+static void replace(void *x, __attribute__((unused)) lz_tensor *const *state, lz_tensor **next)
+{
+    next[0] = x;
+}
+
+static lz_tensor *as_given(void *x, __attribute__((unused)) lz_tensor *const *state)
+{
+    return x;
+}
+
+static lz_tensor *as_it_is(__attribute__((unused)) void *user, lz_tensor *const *state)
+{
+    return state[0];
+}
+
+static lz_tensor *either_way(void *x, __attribute__((unused)) lz_tensor *const *first,
+                             __attribute__((unused)) lz_tensor *const *second)
+{
+    return x;
+}
+
+TEST(a_body_gives_nothing_from_another_device)
+{
+    lz_tensor *here = lz_scalar(LZ_BOOL, 0), *there = lz_to_device(here, gpu), *result;
+    assert_fails(lz_cond(here, give, give, there, 1, &result), LZ_ERR_DEVICE,
+                 "cond: bool[] is on cpu, but bool[] is on cuda:0");
+    assert_fails(lz_while(1, &here, as_it_is, replace, there, &result), LZ_ERR_DEVICE, "while: ");
+    assert_fails(lz_while(1, &here, as_given, replace, there, &result), LZ_ERR_DEVICE, "while: ");
+    assert_fails(lz_sort_by(LZ_TENSORS(LZ_F32(2, 1)), either_way, there, 0, &result), LZ_ERR_DEVICE,
+                 "sort_by: ");
+}
+
 /* With all of w equal, w - w (w / 8 - rate) has each element at w (1 - w + 8 rate). */
 TEST(a_repeated_step_is_replayed_and_never_waits)
 {
@@ -444,6 +497,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_call_takes_views_at_any_offset_but_no_other_device),
         cmocka_unit_test(random_programs_give_the_bits_that_the_cpu_does),
         IN_CONTEXT(tensors_on_two_devices_do_not_mix),
+        IN_CONTEXT(a_barrier_runs_a_program_on_each_device),
+        IN_CONTEXT(a_body_gives_nothing_from_another_device),
         IN_CONTEXT(a_repeated_step_is_replayed_and_never_waits),
         IN_CONTEXT(a_new_length_compiles_no_kernel),
         IN_CONTEXT(attention_stores_no_scores),

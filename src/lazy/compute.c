@@ -10,6 +10,7 @@
 #include "base/integers.h"
 #include "lazy/explain.h"
 #include "lazy/trace.h"
+#include "runtime/devices.h"
 
 static lz_cache programs = LZ_CACHE(1024, 256 << 20);
 
@@ -23,6 +24,7 @@ typedef struct computation {
     bool slots;
 
     tensor_list wanted; /* with references */
+    bool elsewhere;     /* some of them are left for another device's program */
     lz_code key;
     int n_leaves, n_outputs; /* 0 until the plan is whole */
     lz_tensor **leaves;      /* with references */
@@ -102,9 +104,12 @@ static bool trace_wanted(computation *c, lz_trace *trace)
     *trace = (lz_trace){.arena = &c->arena};
     for (int i = 0; i < c->wanted.n; i++) {
         lz_tensor *x = c->wanted.at[i];
-        bool unsettled = x->state == LZ_PENDING || x->state == LZ_RUNNING;
+        if (x->state != LZ_PENDING && x->state != LZ_RUNNING)
+            continue;
         int known = trace->all.n;
-        if (unsettled && lz_trace_reach(trace, x) == known)
+        if (known && !lz_same_device(x->device, trace->all.at[0].tensor->device))
+            c->elsewhere = true;
+        else if (lz_trace_reach(trace, x) == known)
             lz_trace_add_result(trace, x);
     }
     lz_trace_walk(trace);
@@ -308,22 +313,31 @@ static void clean_up(computation *c)
     lz_scratch_give_back(c->context, &c->arena);
 }
 
-lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots)
+static lz_status compute_on_one_device(computation *c)
 {
-    computation c = {context, lz_scratch_take(context), count, tensors, .slots = slots};
-    lz_status status = lz_try_locked(plan, &c);
-
-    if (c.n_outputs) {
+    lz_status status = lz_try_locked(plan, c);
+    if (c->n_outputs) {
         bool whole;
-        status = run(&c, &whole);
+        status = run(c, &whole);
         lz_graph_lock();
-        settle(&c, status, whole);
+        settle(c, status, whole);
         lz_graph_unlock();
     }
     if (status == LZ_OK)
-        status = first_error(&c);
-    clean_up(&c);
+        status = first_error(c);
+    clean_up(c);
     return status;
+}
+
+/* No pending tensor depends on one that is on another device, so the devices can take turns. */
+lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots)
+{
+    for (;;) {
+        computation c = {context, lz_scratch_take(context), count, tensors, .slots = slots};
+        lz_status status = compute_on_one_device(&c);
+        if (status != LZ_OK || !c.elsewhere)
+            return status;
+    }
 }
 
 void lz_clear_program_cache(void)

@@ -4,8 +4,9 @@
 
 #include "lazy/context.h"
 
-/* Computes the tensors, and if slots is set, the context's pending slots too, as one program. The
-   result is the status of the first that is an error afterwards, or of the computation. */
+/* Computes the tensors, and if slots is set, the context's pending slots too, as one program for
+   each device. The result is the status of the first that is an error afterwards, or of the
+   computation. */
 lz_status lz_compute(lz_context *context, int count, lz_tensor *const *tensors, bool slots);
 
 /* For a new tensor whose weight has reached LZ_TRACE_LIMIT: measures its trace, and computes it if

@@ -1,20 +1,30 @@
 /* Loops and branches inside a program. */
 #include "lazy/require.h"
 
-/* Replaces each result that is not like its model by an error, which ending the body passes on. */
-static void check_results(const char *op, const char *source, const char *model_source, int count,
-                          lz_tensor *const *models, lz_tensor **results)
+/* Where a body's results come from, and what each must be like. */
+typedef struct expected {
+    const char *op, *source, *model_source;
+    const lz_tensor *neighbour; /* on the step's device */
+} expected;
+
+static lz_tensor *require_result(expected e, int i, lz_tensor *model, lz_tensor *x)
 {
-    for (int i = 0; i < count; i++) {
-        lz_tensor *model = models[i], *x = results[i];
-        if (!x)
-            results[i] = lz_error(op, LZ_ERR_ARGUMENT, "%s did not store result %d", source, i);
-        else if (!lz_failed(x) && model && !lz_failed(model) &&
-                 (!lz_type_equal(x->type, model->type) || x->logical != model->logical))
-            results[i] = lz_error(op, x->logical == model->logical ? LZ_ERR_SHAPE : LZ_ERR_TYPE,
-                                  "result %d of %s is %s, but %s is %s", i, source, LZ_TYPE_TEXT(x),
-                                  model_source, LZ_TYPE_TEXT(model));
-    }
+    if (!x)
+        return lz_error(e.op, LZ_ERR_ARGUMENT, "%s did not store result %d", e.source, i);
+    if (lz_failed(x) || lz_failed(model))
+        return NULL;
+    if (!lz_type_equal(x->type, model->type) || x->logical != model->logical)
+        return lz_error(e.op, x->logical == model->logical ? LZ_ERR_SHAPE : LZ_ERR_TYPE,
+                        "result %d of %s is %s, but %s is %s", i, e.source, LZ_TYPE_TEXT(x),
+                        e.model_source, LZ_TYPE_TEXT(model));
+    return lz_require_same_device(e.op, e.neighbour, x);
+}
+
+/* Replaces each result that is not like its model by an error, which ending the body passes on. */
+static void check_results(expected e, int count, lz_tensor *const *models, lz_tensor **results)
+{
+    for (int i = 0; i < count; i++)
+        results[i] = require_result(e, i, models[i], results[i]) ?: results[i];
 }
 
 /* Records a step with two bodies, whose results are like the models. */
@@ -48,12 +58,13 @@ static lz_tensor *loop(const char *op, int count, lz_tensor *const *initial,
 
     int64_t mark = lz_body_begin(count, in, false, state);
     lz_tensor *again = condition(user, state);
-    again = lz_require_predicate(op, "condition", again) ?: again;
+    again = lz_require_predicate(op, "condition", again)
+                ?: lz_require_same_device(op, in[0], again) ?: again;
     in[count] = lz_body_end(mark, count, state, 1, &again);
 
     mark = lz_body_begin(count, in, false, state);
     body(user, state, next);
-    check_results(op, "the body", "its initial value", count, in, next);
+    check_results((expected){op, "the body", "its initial value", in[0]}, count, in, next);
     in[count + 1] = lz_body_end(mark, count, state, count, next);
     return record_like(LZ_OP_WHILE, count + 2, in, count, in, results);
 }
@@ -65,13 +76,13 @@ lz_status lz_while(int count, lz_tensor *const *initial, lz_condition *condition
     return lz_conclude(error, count, results);
 }
 
-static lz_tensor *record_branch(const char *op, lz_branch *branch, void *user, int count,
-                                lz_tensor *const *models, lz_tensor **results)
+static lz_tensor *record_branch(const char *op, lz_tensor *condition, lz_branch *branch, void *user,
+                                int count, lz_tensor *const *models, lz_tensor **results)
 {
     int64_t mark = lz_body_begin(0, NULL, false, NULL);
     branch(user, results);
-    check_results(op, models == results ? "the first branch" : "the second branch",
-                  "that of the first", count, models, results);
+    const char *source = models == results ? "the first branch" : "the second branch";
+    check_results((expected){op, source, "that of the first", condition}, count, models, results);
     return lz_body_end(mark, 0, NULL, count, results);
 }
 
@@ -85,8 +96,8 @@ static lz_tensor *choose(const char *op, lz_tensor *condition, lz_branch *yes, l
     if (!first)
         return lz_out_of_memory();
     lz_tensor *in[3] = {condition};
-    in[1] = record_branch(op, yes, user, count, first, first);
-    in[2] = record_branch(op, no, user, count, first, first + count);
+    in[1] = record_branch(op, condition, yes, user, count, first, first);
+    in[2] = record_branch(op, condition, no, user, count, first, first + count);
     return record_like(LZ_OP_IF, 3, in, count, first, results);
 }
 

@@ -30,7 +30,8 @@ static lz_tensor *positions_by(const char *op, int count, lz_tensor *const *oper
         second[i] = pairs[2 * i + 1];
     }
     lz_tensor *verdict = before(user, first, second);
-    verdict = lz_require_predicate(op, "comparison", verdict) ?: verdict;
+    verdict = lz_require_predicate(op, "comparison", verdict)
+                  ?: lz_require_same_device(op, in[0], verdict) ?: verdict;
     in[n] = lz_body_end(mark, (int)(2 * n), pairs, 1, &verdict);
 
     lz_step step = {LZ_OP_SORT,
