@@ -46,6 +46,24 @@ TEST(inputs_may_repeat_be_unused_or_be_intermediate)
     assert_values(g[3], 3, 12);
 }
 
+static void square_it(void *x, lz_tensor **results)
+{
+    results[0] = lz_square(x);
+}
+
+TEST(a_branch_may_use_what_another_context_left_pending)
+{
+    lz_context *other;
+    assert_ok(lz_context_new(&other));
+    lz_context *own = lz_context_use(other);
+    lz_tensor *x = lz_neg(lz_neg(LZ_F32(1, 2))), *y;
+    lz_context_use(own);
+    assert_ok(lz_track(1, &x));
+    assert_ok(lz_cond(lz_scalar(LZ_BOOL, 1), square_it, square_it, x, 1, &y));
+    assert_values(gradient_of(y, x), 2, 4);
+    lz_context_free(other);
+}
+
 TEST(history_survives_a_read_and_derivatives_go_on_to_zero)
 {
     lz_tensor *x = LZ_F64(2);
@@ -379,6 +397,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_CONTEXT(a_gradient_that_was_not_asked_for_is_an_error),
         IN_CONTEXT(inputs_may_repeat_be_unused_or_be_intermediate),
+        IN_CONTEXT(a_branch_may_use_what_another_context_left_pending),
         IN_CONTEXT(history_survives_a_read_and_derivatives_go_on_to_zero),
         IN_CONTEXT(a_custom_rule_replaces_the_history_and_can_be_differentiated),
         IN_CONTEXT(the_data_of_a_custom_rule_is_not_part_of_the_program),

@@ -179,9 +179,10 @@ lz_tensor *lz_mod(lz_tensor *x, lz_tensor *y)
     lz_tensor *modulus = lz_where(rounded_up(remainder, y), lz_add(remainder, y), remainder);
     if (!lz_dtype_is(x->logical, LZ_FLOAT))
         return modulus;
-    lz_tensor *size = lz_abs(remainder); /* a zero has the sign of y too */
-    return lz_where(lz_equal(remainder, zero), lz_where(lz_less(y, zero), lz_neg(size), size),
-                    modulus);
+    /* A zero has the sign of y too. Adding +0 clears a zero's sign, and keeps its gradient. */
+    lz_tensor *signed_zero =
+        lz_where(lz_less(y, zero), lz_neg(lz_sub(zero, remainder)), lz_add(remainder, zero));
+    return lz_where(lz_equal(remainder, zero), signed_zero, modulus);
 }
 
 /* For floats, floor(x / y) can be one too high, as for 1 // 0.1. Taking the remainder away first
