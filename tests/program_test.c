@@ -167,6 +167,10 @@ TEST(a_donated_array_becomes_the_result_and_is_left_empty)
     assert_ptr_equal(lz_array_data(result), memory);
     assert_fails(lz_entry_call(step, DONATING_FIRST, 2, ARRAYS(x, y), 1, &result), LZ_ERR_SHAPE,
                  "was given i32[0]");
+
+    assert_ok(lz_array_resize_as(x, y));
+    assert_ok(lz_array_copy(x, y));
+    assert_prints(result, "[ 9 18 27]");
 }
 
 TEST(memory_that_something_else_reaches_is_not_donated)

@@ -147,6 +147,15 @@ static void prepare_result(call *c, int index)
     c->buffers[c->n_arguments + index] = alias >= 0 ? c->buffers[alias] : lz_array_data(in_use(o));
 }
 
+/* A mistaken use is then an error, not a wrong value, and resizing it cannot reach a result. */
+static void leave_empty(lz_array *donated)
+{
+    donated->offset = lz_storage_bytes(donated->storage) / lz_dtype_size(donated->dtype);
+    donated->rank = 1;
+    donated->shape[0] = 0;
+    donated->strides[0] = 1;
+}
+
 static void deliver(call *c)
 {
     for (int i = 0; i < c->n_results; i++) {
@@ -160,11 +169,8 @@ static void deliver(call *c)
             c->given_results[i] = lz_array_keep(c->operands[c->n_arguments + i].stand_in);
     for (int i = 0; i < c->n_arguments; i++) {
         const operand *o = &c->operands[i];
-        if (is_donated(c, i) && !o->stand_in && !o->in_place && lz_array_elements(o->given) > 0) {
-            o->given->rank = 1; /* so that a mistaken use is an error, not a wrong value */
-            o->given->shape[0] = 0;
-            o->given->strides[0] = 1;
-        }
+        if (is_donated(c, i) && !o->stand_in && !o->in_place && lz_array_elements(o->given) > 0)
+            leave_empty(o->given);
     }
 }
 

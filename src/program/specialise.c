@@ -177,6 +177,7 @@ static void make_staged(job *j)
     made->options.donated = NULL;
     made->info.signature = j->entry->signature;
     made->info.signature.arguments = lz_types_export(&made->arena, count, arguments);
+    made->info.calls_custom = true; /* for all that is known yet */
     made->staged = j->entry;
     lz_program_keep(j->entry->program);
 }
