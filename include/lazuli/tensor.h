@@ -157,7 +157,7 @@ LZ_API lz_precision lz_matmul_precision(void);
 typedef struct lz_metric_values {
     int64_t compiles, compile_ns, cache_hits, runs, run_ns, outputs, native_kernels,
         portable_kernels, barriers, transfers, system_allocations, live_bytes, peak_bytes,
-        host_steps, device_waits, graph_replays, nvrtc_kernels;
+        host_steps, device_waits, graph_replays, nvrtc_kernels, messages, sent_bytes;
 } lz_metric_values;
 
 static inline lz_metric_values lz_metrics(void)
@@ -180,6 +180,8 @@ static inline lz_metric_values lz_metrics(void)
     now.device_waits = lz_counter_value(LZ_COUNT_DEVICE_WAITS);
     now.graph_replays = lz_counter_value(LZ_COUNT_GRAPH_REPLAYS);
     now.nvrtc_kernels = lz_counter_value(LZ_COUNT_NVRTC_KERNELS);
+    now.messages = lz_counter_value(LZ_COUNT_MESSAGES);
+    now.sent_bytes = lz_counter_value(LZ_COUNT_SENT_BYTES);
     return now;
 }
 

@@ -106,8 +106,8 @@ def declared(header):
 
 
 def test_every_op_is_in_the_table(ops):
-    names = declared("ops.h") | declared("nn.h") | declared("random.h")
-    assert names - {"broadcast_shapes"} <= set(ops.table)
+    names = set().union(*map(declared, ["ops.h", "nn.h", "random.h", "collective.h", "custom.h"]))
+    assert names - {"broadcast_shapes", "custom_register"} <= set(ops.table)
 
 
 def test_a_call_that_does_not_fit_its_row_is_refused(ops):
