@@ -237,12 +237,7 @@ lz_status lz_npy_decode(const lz_npy_source *source, lz_array **array)
     if (source->size >= 0 && source->size - consumed < bytes) /* before allocating that much */
         return cut_short(source, "elements", source->size - consumed, bytes);
     LZ_PASS(lz_array_alloc(d.dtype, d.rank, d.shape, (lz_device){0}, array));
-    lz_status status = read_elements(source, &d, *array);
-    if (status != LZ_OK) {
-        lz_array_drop(*array);
-        *array = NULL;
-    }
-    return status;
+    return lz_array_unless(read_elements(source, &d, *array), array);
 }
 
 static int64_t read_from_file(const lz_npy_source *source, void *bytes, int64_t count)

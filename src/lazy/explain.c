@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/integers.h"
+#include "lazy/record.h"
 #include "lazy/trace.h"
 
 /* Explaining takes time in proportion to the keys that it compares. */
@@ -49,15 +50,10 @@ static bool same_attrs(const lz_step *a, const lz_step *b)
     return same;
 }
 
-static bool same_lists(lz_ints a, lz_ints b)
-{
-    return a.n == b.n && !memcmp(a.at, b.at, a.n * sizeof *a.at);
-}
-
 static bool same_steps(const lz_coded_step *a, const lz_coded_step *b)
 {
     return same_types(&a->step, &b->step) && same_attrs(&a->step, &b->step) &&
-           same_lists(a->step.words, b->step.words) && same_lists(a->in, b->in);
+           lz_same_sizes(a->step.words, b->step.words) && lz_same_sizes(a->in, b->in);
 }
 
 static difference first_difference(const lz_decoded *now, const lz_decoded *then)
@@ -74,7 +70,7 @@ static difference first_difference(const lz_decoded *now, const lz_decoded *then
     for (int i = 0; i < now->n_steps; i++)
         if (!same_steps(&now->steps[i], &then->steps[i]))
             return (difference){STEPS, i};
-    if (!same_lists(now->results, then->results))
+    if (!lz_same_sizes(now->results, then->results))
         return (difference){RESULTS, 0};
     for (int i = 0; i <= now->n_leaves + LZ_KEY_THREADS; i++)
         if (now->end[i] != then->end[i])
@@ -118,7 +114,7 @@ static void explain_step(explanation *e, int i)
         put_step(e, &e->then, i);
     } else if (!same_attrs(now, then)) {
         lz_text_put(&e->out, ", with other axes, bounds or options");
-    } else if (same_lists(now->words, then->words)) {
+    } else if (lz_same_sizes(now->words, then->words)) {
         lz_text_put(&e->out, ", with other operands");
     } else {
         lz_text_put(&e->out, now->op == LZ_STEP_BODY

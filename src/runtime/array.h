@@ -69,6 +69,21 @@ void lz_fill_dense_strides(int rank, const int64_t *shape, int64_t *strides);
 
 /* Counts a negative axis from the end, or fails if there is no such axis. */
 lz_status lz_wrap_axis(const char *who, int rank, int *axis);
+/* The positions that start:stop:step chooses in Python. The step is not 0; it becomes 1 if there
+   is no second position. */
+typedef struct lz_progression {
+    int64_t first, count, step;
+} lz_progression;
+
+lz_progression lz_resolve_slice(int64_t size, int64_t start, int64_t stop, int64_t step);
+
+/* Where a matrix's diagonal begins, and its length. A positive offset is above the main one. */
+typedef struct lz_diagonal_run {
+    int64_t row, column, count;
+} lz_diagonal_run;
+
+lz_diagonal_run lz_resolve_diagonal(int64_t rows, int64_t columns, int64_t offset);
+
 /* Fails if the pointer is NULL, naming it. */
 lz_status lz_check_given(const char *who, const char *what, const void *pointer);
 /* Checks a function's array, and the place for the array that it makes, which it clears. */

@@ -45,6 +45,23 @@ lz_status lz_wrap_axis(const char *who, int rank, int *axis)
     return LZ_OK;
 }
 
+lz_progression lz_resolve_slice(int64_t size, int64_t start, int64_t stop, int64_t step)
+{
+    int64_t least = step < 0 ? -1 : 0;
+    start = lz_clamped(start < 0 ? start + size : start, least, size + least);
+    stop = lz_clamped(stop < 0 ? stop + size : stop, least, size + least);
+    int64_t count = step > 0 ? lz_divide_up(stop - start, step)
+                             : lz_divide_up(start - stop, -lz_greatest(step, -INT64_MAX));
+    return count > 0 ? (lz_progression){start, count, count > 1 ? step : 1}
+                     : (lz_progression){0, 0, 1};
+}
+
+lz_diagonal_run lz_resolve_diagonal(int64_t rows, int64_t columns, int64_t offset)
+{
+    int64_t row = -lz_clamped(offset, -rows, 0), column = lz_clamped(offset, 0, columns);
+    return (lz_diagonal_run){row, column, lz_least(rows - row, columns - column)};
+}
+
 lz_status lz_check_shape(const char *who, lz_dtype dtype, int rank, const int64_t *shape,
                          int64_t *bytes)
 {

@@ -51,12 +51,6 @@ lz_status lz_array_view(const lz_array *array, lz_array **view)
     return lz_array_of_layout(array, view);
 }
 
-static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step)
-{
-    int64_t low = step < 0 ? -1 : 0;
-    return lz_clamped(bound < 0 ? bound + size : bound, low, size + low);
-}
-
 lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, int64_t stop, int64_t step,
                          lz_array **view)
 {
@@ -64,15 +58,12 @@ lz_status lz_array_slice(const lz_array *array, int axis, int64_t start, int64_t
     LZ_PASS(lz_wrap_axis(__func__, array->rank, &axis));
     if (step == 0)
         return lz_fail(LZ_ERR_ARGUMENT, "%s: the step is 0", __func__);
-    step = lz_greatest(step, -INT64_MAX);
-    start = clamp_bound(start, array->shape[axis], step);
-    stop = clamp_bound(stop, array->shape[axis], step);
-    int64_t size = step > 0 ? lz_divide_up(stop - start, step) : lz_divide_up(start - stop, -step);
+    lz_progression chosen = lz_resolve_slice(array->shape[axis], start, stop, step);
 
     lz_array layout = layout_of(array);
-    layout.shape[axis] = lz_greatest(size, 0);
-    layout.strides[axis] *= size > 1 ? step : 1;
-    advance(&layout, start, array->strides[axis]);
+    layout.shape[axis] = chosen.count;
+    layout.strides[axis] *= chosen.step;
+    advance(&layout, chosen.first, array->strides[axis]);
     return lz_array_of_layout(&layout, view);
 }
 
@@ -149,15 +140,15 @@ lz_status lz_array_diagonal(const lz_array *array, int64_t offset, int row_axis,
         return lz_fail(LZ_ERR_ARGUMENT, "%s: axis %d is named twice", __func__, row_axis);
     extent rows = {array->shape[row_axis], array->strides[row_axis]};
     extent columns = {array->shape[column_axis], array->strides[column_axis]};
-    int64_t down = -lz_clamped(offset, -rows.size, 0), right = lz_clamped(offset, 0, columns.size);
-    int64_t size = lz_least(rows.size - down, columns.size - right);
+    lz_diagonal_run run = lz_resolve_diagonal(rows.size, columns.size, offset);
 
     lz_array layout = layout_of(array);
     remove_axis(&layout, (int)lz_greatest(row_axis, column_axis));
     remove_axis(&layout, (int)lz_least(row_axis, column_axis));
-    insert_axis(&layout, layout.rank, (extent){size, size > 1 ? rows.stride + columns.stride : 1});
-    advance(&layout, down, rows.stride);
-    advance(&layout, right, columns.stride);
+    insert_axis(&layout, layout.rank,
+                (extent){run.count, run.count > 1 ? rows.stride + columns.stride : 1});
+    advance(&layout, run.row, rows.stride);
+    advance(&layout, run.column, columns.stride);
     return lz_array_of_layout(&layout, view);
 }
 

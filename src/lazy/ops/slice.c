@@ -11,16 +11,10 @@ typedef struct ascending {
 
 static ascending resolve(int64_t size, int64_t start, int64_t stop, int64_t step)
 {
-    int64_t least = step < 0 ? -1 : 0, most = size + least;
-    start = lz_clamped(start < 0 ? start + size : start, least, most);
-    stop = lz_clamped(stop < 0 ? stop + size : stop, least, most);
-    int64_t distance = step < 0 ? start - stop : stop - start;
-    if (distance <= 0)
-        return (ascending){0, 0, 1};
-    int64_t stride = step < 0 ? -lz_greatest(step, -distance) : lz_least(step, distance);
-    if (step > 0)
-        return (ascending){start, stop, stride};
-    return (ascending){start - (distance - 1) / stride * stride, start + 1, stride};
+    lz_progression chosen = lz_resolve_slice(size, start, stop, step);
+    int64_t last = chosen.first + (chosen.count - 1) * chosen.step;
+    return chosen.step > 0 ? (ascending){chosen.first, last + 1, chosen.step}
+                           : (ascending){last, chosen.first + 1, -chosen.step};
 }
 
 /* The ranges are for the axes from first on. */
@@ -88,17 +82,15 @@ lz_tensor *lz_diagonal(lz_tensor *x, int64_t offset, int row_axis, int column_ax
     LZ_CHECK(lz_require_axes(__func__, x, LZ_AXES(row_axis, column_axis), &pair));
     int rank = x->type.rank;
     int64_t rows = x->type.dims[pair.at[0]], columns = x->type.dims[pair.at[1]];
-    offset = lz_clamped(offset, -rows, columns);
-    int64_t row = lz_greatest(-offset, 0), column = lz_greatest(offset, 0);
-    int64_t count = lz_least(rows - row, columns - column);
-    int64_t start = count ? row * columns + column : 0;
-    int64_t limit = count ? start + (count - 1) * (columns + 1) + 1 : 0;
+    lz_diagonal_run run = lz_resolve_diagonal(rows, columns, offset);
+    int64_t start = run.count ? run.row * columns + run.column : 0;
+    int64_t limit = run.count ? start + (run.count - 1) * (columns + 1) + 1 : 0;
 
     lz_dims order = lz_other_axes(rank, lz_ints_in(&pair));
     lz_dims_append(&order, lz_ints_in(&pair));
     lz_tensor *matrices = lz_record_transpose(x, lz_ints_in(&order));
     lz_tensor *flat = lz_replace_axes(matrices, rank - 2, rank, LZ_INTS(rows * columns));
-    return lz_slice_axis(flat, rank - 2, start, limit, count > 1 ? columns + 1 : 1);
+    return lz_slice_axis(flat, rank - 2, start, limit, run.count > 1 ? columns + 1 : 1);
 }
 
 static lz_tensor *triangle(const char *op, lz_tensor *x, lz_direction side, int64_t offset)
