@@ -82,6 +82,13 @@ def test_results_are_the_cpus(make, gpu, run_text, lazuli):
         assert_close(mine, theirs, group.tolerance, name)
 
 
+def test_many_long_rows_take_a_warp_each_and_load_side_by_side(lazuli):
+    rows, points = (jax.ShapeDtypeStruct(shape, "f4") for shape in [(40000, 4096), (4096, 3)])
+    text = jax.jit(lambda x, p: (x * p[:, 1]).max(1)).lower(rows, points).as_text()
+    code = listing(lazuli, text).split('extern "C"', 1)[1]
+    assert set(re.findall(r"team_reduce<\d+>|load_\w+", code)) == {"team_reduce<32>", "load_spaced"}
+
+
 SORT_BY_DIFFERENCE = """func.func @main(%x: tensor<?x?xi32>, %y: tensor<?x?xi32>) -> tensor<?x?xi32> {
     %keys, %moved = "stablehlo.sort"(%x, %y) ({
     ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<i32>, %d: tensor<i32>):

@@ -279,14 +279,16 @@ static bool works_along_rows(const lz_mapping *m, const lz_shared_nest *nest)
     return rows > 0 && rows >= columns;
 }
 
-/* A row's team takes two packs each. Other teams are only as large as keeps all threads busy. */
+/* A row's team takes two packs each, but a warp, which needs no barrier, is enough for one pass
+   over one of many rows. Other teams are only as large as keeps all threads busy. */
 static int choose_team(const lz_mapping *m, const lz_shared_nest *nest, int64_t threads)
 {
     int loop = lz_innermost(nest);
     int64_t width = width_of(m, loop + 1, lz_end_of_loop(m, loop));
     int64_t team = lz_least(lz_divide_up(threads, nest->trips), width / 2);
+    bool streams = nest->trips >= BUSY_THREADS && count_of(m, LZ_K_LOOP, loop) == 1;
     if (works_along_rows(m, nest))
-        team = lz_greatest(team, width / ROW_ELEMENTS_EACH);
+        team = lz_greatest(team, lz_least(width / ROW_ELEMENTS_EACH, streams ? LZ_WARP : width));
     return (int)lz_least(power_of_two_from(team), LARGEST_TEAM);
 }
 
