@@ -100,8 +100,7 @@ static lz_value **add_node(lz_builder *b, lz_node *node)
         return results;
     for (int i = 0; i < node->n_out; i++)
         results[i] = &node->out[i];
-    *(b->region->last ? &b->region->last->next : &b->region->first) = node;
-    b->region->last = node;
+    lz_append_node(b->region, node);
     return results;
 }
 
@@ -129,7 +128,6 @@ lz_value **lz_build_alike(lz_builder *b, const lz_node *model, lz_value **in)
     *node = *model;
     node->in = in;
     node->out = LZ_COPY(&b->module->arena, model->out, model->n_out);
-    node->next = NULL;
     return add_node(b, node);
 }
 

@@ -263,6 +263,13 @@ struct lz_node {
 
 #define LZ_EACH_NODE(node, region) for (lz_node *node = (region)->first; node; node = node->next)
 
+static inline void lz_append_node(lz_region *region, lz_node *node)
+{
+    *(region->last ? &region->last->next : &region->first) = node;
+    region->last = node;
+    node->next = NULL;
+}
+
 /* NULL if the node does not have it. */
 const lz_attr *lz_attr_find(const lz_node *node, lz_attr_key key);
 /* An absent integer is 0, and an absent list is empty. */

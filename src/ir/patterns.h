@@ -36,6 +36,18 @@ uint64_t lz_dense_bits(const lz_dense *dense, int64_t i);
    arguments, that op. Otherwise LZ_OP_COUNT. */
 lz_op lz_combiner_of(const lz_region *region);
 
+/* Whether the node has regions, and the first is no such combiner. */
+static inline bool lz_has_own_code(const lz_node *node)
+{
+    return node->n_regions && lz_combiner_of(node->regions[0]) == LZ_OP_COUNT;
+}
+
+/* A custom call's backend_config under either of its names, or NULL. */
+static inline const lz_attr *lz_config_of(const lz_node *call)
+{
+    return lz_attr_find(call, LZ_A_MHLO_CONFIG) ?: lz_attr_find(call, LZ_A_CONFIG);
+}
+
 /* What a node and its regions do besides giving results. An assertion only writes. */
 enum { LZ_READS = 1, LZ_WRITES = 2 };
 unsigned lz_node_effects(const lz_node *node);

@@ -10,12 +10,14 @@
 
 #include "kernel/index.h"
 
+/* It may be called many times, and must redo all of its work each time. Once the builder has a wish
+ * nothing that it builds is kept, so it may hurry. */
+typedef void lz_nest_body(void *context, const lz_index *trip);
+
 typedef struct lz_nest {
     lz_loop_kind kind;
     int64_t trips; /* at least 1 */
-    /* It may be called many times, and must redo all of its work each time. Once the builder has a
-       wish nothing that it builds is kept, so it may hurry. */
-    void (*body)(void *context, const lz_index *trip);
+    lz_nest_body *body;
     void *context;
     lz_carried carried;
     /* Its pieces are independent, and large enough that each is to be a part. */
@@ -23,5 +25,12 @@ typedef struct lz_nest {
 } lz_nest;
 
 void lz_nest_build(lz_kernel_builder *k, const lz_nest *nest);
+
+/* A nest that carries nothing, and is one part. */
+static inline void lz_nest_loop(lz_kernel_builder *k, lz_loop_kind kind, int64_t trips,
+                                lz_nest_body *body, void *context)
+{
+    lz_nest_build(k, &(lz_nest){.kind = kind, .trips = trips, .body = body, .context = context});
+}
 
 #endif

@@ -65,9 +65,10 @@ typedef struct lz_window_axis {
 lz_window_axis *lz_window_at(lz_lowering *l, const lz_node *node, const lz_value *indices,
                              lz_type windows, const lz_index *const *digits);
 
-/* The whole kernel of a scatter (scatter.c) */
+/* Whole kernels (scatter.c, loops.c) */
 
 void lz_lower_scatter(lz_lowering *l, const lz_node *node);
+void lz_lower_small_loop(lz_lowering *l, const lz_node *node);
 
 /* Regions and reductions (regions.c) */
 

@@ -122,7 +122,7 @@ static void build_row(void *context, const lz_index *row)
         prepare_totals(&p);
         int64_t results = lz_domain_of(p.begin->node) / p.reduced / f->fusion->rows;
         p.first_result = lz_index_scale(&f->l.k, row, results);
-        lz_nest_build(&f->l.k, &(lz_nest){LZ_LOOP_PARALLEL, results, build_result, &p, {0}, false});
+        lz_nest_loop(&f->l.k, LZ_LOOP_PARALLEL, results, build_result, &p);
     }
 }
 

@@ -1,7 +1,9 @@
-/* Each element of the loop's small values is a scalar of its own, so the state stays in registers.
+/* A while over small state, as one kernel.
+
+   Each element of the loop's small values is a scalar of its own, so the state stays in registers.
    A large value may be a view, a constant, or the state's next version made by updating small
    blocks of it. Those updates are stored last in a trip, after all that reads the old version. */
-#include "lower/loops.h"
+#include "lower/evaluate.h"
 
 /* Scalar code beats calls to vector code only while most values have very few elements. */
 enum { ALWAYS_WORTH = 128, NEVER_WORTH = 2000, WORTH_PER_NODE = 6 };

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "kernel/nest.h"
-#include "lower/loops.h"
+#include "lower/evaluate.h"
 
 /* What the bodies of a node's loops share. */
 typedef struct job {
@@ -13,11 +13,6 @@ typedef struct job {
     int operand;           /* of a concatenate */
     int64_t offset;        /* where that operand begins along the axis */
 } job;
-
-static void loop(job *j, lz_loop_kind kind, int64_t trips, void (*body)(void *, const lz_index *))
-{
-    lz_nest_build(&j->l->k, &(lz_nest){.kind = kind, .trips = trips, .body = body, .context = j});
-}
 
 static int axis_of(const lz_node *node)
 {
@@ -60,7 +55,7 @@ static void concatenate(job *j)
     for (; j->operand < j->node->n_in; j->operand++) {
         const lz_value *part = j->node->in[j->operand];
         lz_part_begin(&j->l->k);
-        loop(j, LZ_LOOP_PARALLEL, lz_count_of(part), place_element);
+        lz_nest_loop(&j->l->k, LZ_LOOP_PARALLEL, lz_count_of(part), place_element, j);
         j->offset += part->type.dims[axis_of(j->node)];
     }
 }
@@ -124,12 +119,12 @@ lz_lowered lz_lower_node(lz_lowering_context context, const lz_node *node)
     case LZ_OP_WHILE: lz_lower_small_loop(&l, node); break;
     case LZ_OP_ARGSORT_BY: comparator(&l, node); break;
     case LZ_OP_DYNAMIC_UPDATE_SLICE:
-        loop(&j, LZ_LOOP_PARALLEL, lz_count_of(node->in[1]), update_element);
+        lz_nest_loop(&l.k, LZ_LOOP_PARALLEL, lz_count_of(node->in[1]), update_element, &j);
         break;
     default:
         assert(node->op == LZ_OP_SCAN);
-        loop(&j, LZ_LOOP_PARALLEL, lz_count_of(node->out) / node->out->type.dims[axis_of(node)],
-             scan_line);
+        lz_nest_loop(&l.k, LZ_LOOP_PARALLEL,
+                     lz_count_of(node->out) / node->out->type.dims[axis_of(node)], scan_line, &j);
     }
     return lz_lowering_finish(&l);
 }

@@ -20,11 +20,6 @@ typedef struct update {
     lz_expr *in_bounds, **given;
 } update;
 
-static void loop(job *j, lz_loop_kind kind, int64_t trips, void (*body)(void *, const lz_index *))
-{
-    lz_nest_build(&j->l->k, &(lz_nest){.kind = kind, .trips = trips, .body = body, .context = j});
-}
-
 static lz_type updates_of(const lz_node *node)
 {
     return node->in[node->n_out + 1]->type;
@@ -109,8 +104,8 @@ static void scatter_window(void *context, const lz_index *trip)
 {
     job *j = context;
     j->first = trip;
-    loop(j, may_straddle(j->node) ? LZ_LOOP_SEQUENTIAL : LZ_LOOP_PARALLEL, window_count(j->node),
-         scatter_element);
+    lz_nest_loop(&j->l->k, may_straddle(j->node) ? LZ_LOOP_SEQUENTIAL : LZ_LOOP_PARALLEL,
+                 window_count(j->node), scatter_element, j);
 }
 
 /* A batch at a time */
@@ -145,8 +140,8 @@ static void scatter_batch(void *context, const lz_index *trip)
 {
     job *j = context;
     j->first = lz_index_scale(&j->l->k, trip, BATCH);
-    loop(j, LZ_LOOP_PARALLEL, j->batch, note_update);
-    loop(j, LZ_LOOP_SEQUENTIAL, j->batch, apply_noted);
+    lz_nest_loop(&j->l->k, LZ_LOOP_PARALLEL, j->batch, note_update, j);
+    lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, j->batch, apply_noted, j);
 }
 
 static void scatter_in_batches(job *j, int64_t windows)
@@ -157,7 +152,7 @@ static void scatter_in_batches(job *j, int64_t windows)
         j->noted[i] = (lz_memory){i < 2 ? LZ_I32 : lz_storage_for(j->node->out[i - 2].type.dtype),
                                   .count = BATCH};
     j->batch = BATCH;
-    loop(j, LZ_LOOP_SEQUENTIAL, windows / BATCH, scatter_batch);
+    lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, windows / BATCH, scatter_batch, j);
     if ((j->batch = windows % BATCH))
         scatter_batch(j, lz_index_constant(k, windows / BATCH));
 }
@@ -172,5 +167,5 @@ void lz_lower_scatter(lz_lowering *l, const lz_node *node)
         !l->traits.filling_threads)
         scatter_in_batches(&j, windows);
     else
-        loop(&j, LZ_LOOP_SEQUENTIAL, windows, scatter_window);
+        lz_nest_loop(&l->k, LZ_LOOP_SEQUENTIAL, windows, scatter_window, &j);
 }

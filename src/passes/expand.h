@@ -76,6 +76,9 @@ _Noreturn void lz_mismatch(lz_builder *b, const char *format, ...) LZ_PRINTF(2, 
 lz_ints lz_known_ints(lz_builder *b, const lz_value *value);
 /* The list with each `?` replaced by the next of the values, which are stepped over. */
 lz_ints lz_known_list(lz_builder *b, lz_ints list, lz_value ***values);
+
+/* sized_calls.c */
+
 /* The function in a custom call's called_computations, if the passes inline it; or NULL. */
 const lz_function *lz_called_computation(const lz_module *module, lz_arena *arena,
                                          const lz_node *node);

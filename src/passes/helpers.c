@@ -46,7 +46,7 @@ int64_t *lz_strides_of(lz_builder *b, const lz_value *x)
 
 int64_t lz_config_integer(const lz_node *call, const char *key)
 {
-    const lz_attr *config = lz_attr_find(call, LZ_A_MHLO_CONFIG) ?: lz_attr_find(call, LZ_A_CONFIG);
+    const lz_attr *config = lz_config_of(call);
     for (const char *at = config ? config->string : ""; (at = strstr(at, key)); at++) {
         const char *after = at + strlen(key) + strspn(at + strlen(key), " ");
         if (at > config->string && strchr("{, ", at[-1]) && *after == '=')
@@ -69,13 +69,6 @@ bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *value
     for (int i = 0; i < node->n_out; i++)
         results[i] = values[i];
     return true;
-}
-
-void lz_append_node(lz_region *region, lz_node *node)
-{
-    *(region->last ? &region->last->next : &region->first) = node;
-    region->last = node;
-    node->next = NULL;
 }
 
 void lz_become_view(lz_builder *b, lz_node *node, lz_value *same)

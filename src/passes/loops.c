@@ -33,8 +33,7 @@ static bool may_leave(const lz_node *node)
     if (node->op == LZ_OP_VIEW || node->op == LZ_OP_CONSTANT || node->op == LZ_OP_DOT_GENERAL ||
         node->op == LZ_OP_CONVOLUTION)
         return true;
-    if (!lz_is_inlinable(node->op) || node->op == LZ_OP_COPY ||
-        (node->n_regions && lz_combiner_of(node->regions[0]) == LZ_OP_COUNT))
+    if (!lz_is_inlinable(node->op) || node->op == LZ_OP_COPY || lz_has_own_code(node))
         return false;
     int64_t most = SMALL;
     for (int i = 0; i < node->n_in; i++)

@@ -134,8 +134,7 @@ bool lz_rule_reduce(lz_builder *b, const lz_node *node, lz_value **results)
     bool by_columns =
         columns >= NARROWEST_COLUMNS &&
         lz_count_of(in[0]) > lz_greatest(CACHED_ELEMENTS, lz_traits_of(b)->filling_threads);
-    if (lz_combiner_of(node->regions[0]) != LZ_OP_COUNT &&
-        count > (by_columns ? LONGEST_COLUMN : LONGEST_ROW)) {
+    if (!lz_has_own_code(node) && count > (by_columns ? LONGEST_COLUMN : LONGEST_ROW)) {
         lz_value *x = merge_axes(b, in[0], &axes);
         return lz_give(results, reduce_in_blocks(b, node, x, in[1], axes,
                                                  by_columns ? COLUMN_BLOCK : ROW_BLOCK));
@@ -240,7 +239,7 @@ static lz_value **build_scan(lz_builder *b, const lz_node *node, lz_value *const
                              bool reverse)
 {
     lz_region *region = node->regions[0];
-    if (reverse && lz_combiner_of(region) == LZ_OP_COUNT)
+    if (reverse && lz_has_own_code(node))
         region = commuted(b, region);
     return lz_build_all(b, (lz_recipe){.op = LZ_OP_SCAN,
                                        .n_in = node->n_in,

@@ -1,4 +1,4 @@
-/* Building a finished region's code again somewhere else, and making loops. */
+/* Building a finished region's code again somewhere else. */
 #include "passes/rewrite.h"
 
 typedef struct mapping {
@@ -127,71 +127,4 @@ static lz_value **copy_code(mapping *m, const lz_region *region, lz_value *const
 lz_value **lz_inline_region(lz_builder *b, const lz_region *region, lz_value *const *arguments)
 {
     return copy_code(&(mapping){.b = b}, region, arguments);
-}
-
-/* Counted loops. The count is the first value of the state. */
-
-lz_counted lz_counted_begin(lz_builder *b, int64_t trips, int n, lz_value *const *state)
-{
-    lz_counted loop = {.n = n, .initial = lz_new_values(b, n + 1)};
-    lz_type *types = LZ_NEW(&b->module->arena, lz_type, n + 1);
-    types[0] = lz_tensor_type(trips > INT32_MAX ? LZ_I64 : LZ_I32, 0, NULL);
-    for (int i = 0; i <= n; i++) {
-        loop.initial[i] = i ? state[i - 1] : lz_build_int(b, types[0], 0);
-        types[i] = loop.initial[i]->type;
-    }
-    loop.outer = lz_region_begin(b, n + 1, types);
-    lz_value *more =
-        lz_build_compare(b, LZ_CMP_LT, b->region->args, lz_build_int(b, types[0], trips));
-    loop.condition = lz_region_end(b, loop.outer, 1, &more);
-    lz_region_begin(b, n + 1, types);
-    loop.trip = b->region->args;
-    loop.state = lz_arguments_of(b) + 1;
-    return loop;
-}
-
-lz_value **lz_counted_end(lz_builder *b, lz_counted loop)
-{
-    lz_value **next = loop.state - 1;
-    next[0] = lz_build_binary(b, LZ_OP_ADD, loop.trip, lz_build_int(b, loop.trip->type, 1));
-    lz_region *body = lz_region_end(b, loop.outer, loop.n + 1, next);
-    return 1 + lz_build_all(b, (lz_recipe){.op = LZ_OP_WHILE,
-                                           .n_in = loop.n + 1,
-                                           .in = loop.initial,
-                                           LZ_REGIONS(loop.condition, body)});
-}
-
-/* The operands of a dynamic slice or update: `first` that are left to the caller, then the start.
- */
-static lz_value **starting_at(lz_builder *b, int first, int rank, int axis, lz_value *position)
-{
-    lz_value **in = lz_new_values(b, first + rank);
-    for (int i = 0; i < rank; i++)
-        in[first + i] = i == axis ? position : lz_build_int(b, position->type, 0);
-    return in;
-}
-
-lz_value *lz_build_slice_at(lz_builder *b, lz_value *x, int axis, lz_value *position)
-{
-    int rank = x->type.rank;
-    lz_value **in = starting_at(b, 1, rank, axis, position);
-    in[0] = x;
-    int64_t *sizes = LZ_COPY(&b->module->arena, x->type.dims, rank);
-    sizes[axis] = 1;
-    return lz_build(b, (lz_recipe){.op = LZ_OP_DYNAMIC_SLICE,
-                                   .n_in = 1 + rank,
-                                   .in = in,
-                                   LZ_ATTRS({LZ_A_SLICE_SIZES, .ints = {rank, sizes}})});
-}
-
-lz_value *lz_build_update_at(lz_builder *b, lz_value *x, int axis, lz_value *position,
-                             lz_value *slice)
-{
-    int rank = x->type.rank;
-    lz_value **in = starting_at(b, 2, rank, axis, position);
-    int64_t *sizes = LZ_COPY(&b->module->arena, x->type.dims, rank);
-    sizes[axis] = 1;
-    in[0] = x;
-    in[1] = lz_build_reshape(b, slice, (lz_ints){rank, sizes});
-    return lz_build(b, (lz_recipe){.op = LZ_OP_DYNAMIC_UPDATE_SLICE, .n_in = 2 + rank, .in = in});
 }

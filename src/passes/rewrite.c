@@ -61,7 +61,7 @@ static bool fold(lz_rewriter *r, const lz_node *node, lz_value **results)
 {
     enum { MOST_FOLDED = 32 };
     if (!node->n_in || !lz_is_inlinable(node->op) || node->op == LZ_OP_COPY ||
-        (node->n_regions && lz_combiner_of(node->regions[0]) == LZ_OP_COUNT))
+        lz_has_own_code(node))
         return false;
     bool splat = lz_is_elementwise(node->op);
     for (int i = 0; i < node->n_in; i++) {
@@ -98,8 +98,7 @@ static bool same_node(const void *item, const void *key)
 static bool share(lz_rewriter *r, const lz_node *node, lz_value **results)
 {
     if (node->n_out != 1 || lz_is_effectful(node) || node->op == LZ_OP_WHILE ||
-        node->op == LZ_OP_CASE ||
-        (node->n_regions && lz_combiner_of(node->regions[0]) == LZ_OP_COUNT))
+        node->op == LZ_OP_CASE || lz_has_own_code(node))
         return false;
     placed_node key = {node, r->builder.region};
     uint64_t hash =

@@ -68,9 +68,8 @@ int64_t lz_config_integer(const lz_node *call, const char *key);
 lz_recipe lz_recipe_like(lz_builder *b, const lz_node *node, lz_value *const *in);
 bool lz_give_all(lz_value **results, const lz_node *node, lz_value *const *values);
 
-/* For passes that change a finished region. The first moves a node to the end of one. The second
-   turns a node into a view with the elements of `same`, so that its users can keep it. */
-void lz_append_node(lz_region *region, lz_node *node);
+/* For passes that change a finished region. The node becomes a view with the elements of `same`, so
+ * that its users can keep it. */
 void lz_become_view(lz_builder *b, lz_node *node, lz_value *same);
 
 /* A scalar, everywhere in that shape. */

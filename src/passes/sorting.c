@@ -69,12 +69,9 @@ static bool mirrors(comparator *c, const lz_value *first, const lz_value *second
     if (first->index < c->region->n_args && first == &args[first->index])
         return first->index % 2 == 0 && second == first + 1;
     const lz_node *a = first->node, *b = second->node;
-    if (!a || !b || --c->budget < 0 || a->op != b->op || a->n_regions || a->n_in != b->n_in ||
-        a->n_attrs != b->n_attrs || !lz_type_equal(first->type, second->type))
+    if (!a || !b || --c->budget < 0 || a->n_regions || a->n_out != 1 || b->n_out != 1 ||
+        !lz_same_operation(a, b))
         return false;
-    for (int i = 0; i < a->n_attrs; i++)
-        if (!lz_attr_equal(&a->attrs[i], &b->attrs[i]))
-            return false;
     for (int i = 0; i < a->n_in; i++)
         if (!mirrors(c, a->in[i], b->in[i]))
             return false;

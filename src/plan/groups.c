@@ -323,7 +323,7 @@ static void assign_passes(lz_planner *p, lz_group *group)
         }
         bool loops = lz_needs_reduction_loop(stage->node);
         pass own = {lz_domain_of(stage->node), loops ? lz_reduced_count(stage->node) : 1,
-                    loops && lz_combiner_of(stage->node->regions[0]) == LZ_OP_COUNT};
+                    loops && lz_has_own_code(stage->node)};
         for (; at < passes.n; at++) {
             pass other = passes.at[at];
             if (other.domain == own.domain && other.ordered == own.ordered &&

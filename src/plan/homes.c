@@ -217,8 +217,7 @@ static int own_work(const lz_node *node)
     if (node->op == LZ_OP_CONSTANT || node->op == LZ_OP_DYNAMIC_SLICE)
         return 0;
     if (node->op == LZ_OP_REDUCE)
-        return (int)lz_reduced_count(node) *
-               (lz_combiner_of(node->regions[0]) == LZ_OP_COUNT ? 8 : 1);
+        return (int)lz_reduced_count(node) * (lz_has_own_code(node) ? 8 : 1);
     return node->op == LZ_OP_IOTA ? 1 : 4;
 }
 

@@ -3,7 +3,8 @@
    homes.c     decides which values are computed by their readers, and which are stored;
    groups.c    gathers the stored ones into groups, each of which becomes a step;
    strips.c    joins a product with the groups that make its weights;
-   steps.c     lowers the groups, and gives values buffers, in place where it can;
+   steps.c     makes the steps, and gives values buffers, in place where it can. Their kernels come
+               from kernels.c and twins.c, and their routines from routines.c;
    buffers.c   packs the temporary buffers into one block. */
 #ifndef LZ_PLAN_PLANNER_H
 #define LZ_PLAN_PLANNER_H
@@ -111,6 +112,10 @@ typedef struct lz_planner {
     uint8_t *homes;
     lz_facts *facts;
     int visits, comparisons;
+
+    /* kernels.c */
+    LZ_LIST(const lz_kernel *) kernels;
+    lz_hash_set distinct_kernels, families;
 } lz_planner;
 
 static inline lz_facts *lz_facts_of(const lz_planner *p, const lz_value *value)
@@ -142,9 +147,18 @@ lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
 /* Whether the stage reads the value only at the index of the element that it is computing. */
 bool lz_reads_in_step(const lz_node *stage, lz_read read);
 void lz_find_supply(lz_planner *p, lz_group *last);
+lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
+
+/* One of the planner's kernels, and the values whose buffers it is given. */
+typedef struct lz_launch {
+    int kernel, n_parameters;
+    lz_value *const *parameters;
+} lz_launch;
+
+lz_launch lz_launch_node(lz_planner *p, const lz_node *node);
+lz_launch lz_launch_fusion(lz_planner *p, const lz_group *group, lz_tiling tiling);
 /* If they are, each value that the first one reaches has its `twin` set. */
 bool lz_are_twins(lz_planner *p, const lz_fusion *a, const lz_fusion *b);
-lz_plan lz_make_steps(lz_planner *p, lz_sequence *top);
 
 /* The strides with which a routine's operand reads its base. Returns its offset there, in bytes. */
 int64_t lz_operand_strides(const lz_node *node, int i, int64_t *strides);

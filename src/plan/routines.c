@@ -172,7 +172,7 @@ static void describe_call(const lz_planner *p, const lz_node *node, lz_step *ste
 {
     lz_arena *lasting = p->options.lasting;
     const lz_target *target = lz_target_find(lz_attr_find(node, LZ_A_CALLEE)->string);
-    const lz_attr *config = lz_attr_find(node, LZ_A_MHLO_CONFIG) ?: lz_attr_find(node, LZ_A_CONFIG);
+    const lz_attr *config = lz_config_of(node);
 
     lz_target_call *call = LZ_NEW(lasting, lz_target_call, 1);
     *call = (lz_target_call){target, node->n_in, node->n_out, buffer_types(p, node),

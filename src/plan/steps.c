@@ -1,7 +1,6 @@
 /* From groups to steps. A buffer holds one value at a time; a step that is the last to read a value
    may write its own result over it. Time counts steps in the order of the text, and what is used
    within control flow is in use for all of it. */
-#include "base/hash.h"
 #include "base/integers.h"
 #include "plan/planner.h"
 
@@ -10,10 +9,7 @@ typedef LZ_LIST(lz_step) step_list;
 typedef struct emitter {
     lz_planner *p;
     lz_arena *lasting;
-    lz_arena *lowering;           /* reused for each kernel */
     LZ_LIST(lz_buffer *) buffers; /* by slot */
-    LZ_LIST(const lz_kernel *) kernels;
-    lz_hash_set distinct_kernels, families;
     step_list *steps;
     int now;
     lz_plan plan;
@@ -167,94 +163,12 @@ static void give_stage_buffers(emitter *e, const lz_group *group)
         }
 }
 
-/* Kernels */
+/* Kernels and routines */
 
-typedef struct numbered_kernel {
-    const lz_kernel *kernel;
-    int number;
-} numbered_kernel;
-
-static bool same_kernel(const void *item, const void *kernel)
+static void set_kernel(emitter *e, lz_step *step, lz_launch launch)
 {
-    return lz_kernel_equal(((const numbered_kernel *)item)->kernel, kernel);
-}
-
-static void set_kernel(emitter *e, lz_step *step, lz_lowered lowered)
-{
-    lz_arena *arena = e->p->arena;
-    uint64_t hash = lz_kernel_hash(lowered.kernel);
-    numbered_kernel *known = lz_hash_find(&e->distinct_kernels, hash, same_kernel, lowered.kernel);
-    if (!known) {
-        known = LZ_NEW(arena, numbered_kernel, 1);
-        *known = (numbered_kernel){lz_kernel_copy(arena, lowered.kernel), e->kernels.n};
-        LZ_PUSH(arena, e->kernels, known->kernel);
-        lz_hash_add(&e->distinct_kernels, arena, hash, known);
-    }
-    step->kernel = known->number;
-    step->parameters = slots_of(e, lowered.kernel->n_parameters, lowered.parameters);
-}
-
-static lz_lowering_context lowering_context(emitter *e)
-{
-    lz_arena_reset(e->lowering);
-    return (lz_lowering_context){e->p->module, e->p->homes, e->lowering, *e->p->options.traits};
-}
-
-/* The latest few fusions that look alike at a glance, and their kernels. */
-enum { FAMILY = 4 };
-
-typedef struct family {
-    int count;
-    struct relative {
-        lz_fusion fusion;
-        int kernel;
-        lz_value **parameters;
-    } members[FAMILY];
-} family;
-
-static bool is_any(const void *item, const void *key)
-{
-    return item || key;
-}
-
-static family *family_of(emitter *e, const lz_fusion *fusion)
-{
-    uint64_t hash = lz_hash_mix(fusion->rows, fusion->columns);
-    for (int i = 0; i < fusion->n_stages; i++)
-        hash = lz_hash_mix(hash + fusion->stages[i].node->op,
-                           lz_count_of(fusion->stages[i].node->out));
-    family *found = lz_hash_find(&e->families, hash, is_any, NULL);
-    if (!found)
-        lz_hash_add(&e->families, e->p->arena, hash, found = LZ_NEW(e->p->arena, family, 1));
-    return found;
-}
-
-static void set_fused_kernel(emitter *e, lz_step *step, const lz_group *group, lz_tiling tiling)
-{
-    lz_arena *arena = e->p->arena;
-    lz_stage *stages = LZ_NEW(arena, lz_stage, group->stages.n);
-    for (int i = 0; i < group->stages.n; i++)
-        stages[i] = (lz_stage){group->stages.at[i].node, group->stages.at[i].pass};
-    lz_fusion fusion = {group->stages.n, stages, group->rows, tiling, 0};
-    if (tiling == LZ_TILED_MATRIX)
-        fusion.columns = group->node->out->type.dims[group->node->out->type.rank - 1];
-
-    family *f = family_of(e, &fusion);
-    for (const struct relative *r = f->members; r < f->members + lz_least(f->count, FAMILY); r++) {
-        if (!lz_are_twins(e->p, &r->fusion, &fusion))
-            continue;
-        int n = e->kernels.at[r->kernel]->n_parameters;
-        lz_value **parameters = LZ_NEW(arena, lz_value *, n);
-        for (int i = 0; i < n; i++)
-            parameters[i] = lz_facts_of(e->p, r->parameters[i])->twin;
-        step->kernel = r->kernel;
-        step->parameters = slots_of(e, n, parameters);
-        return;
-    }
-    lz_lowered lowered = lz_lower_fusion(lowering_context(e), &fusion);
-    set_kernel(e, step, lowered);
-    f->members[f->count++ % FAMILY] = (struct relative){
-        fusion, step->kernel, LZ_COPY(arena, lowered.parameters, lowered.kernel->n_parameters)};
+    step->kernel = launch.kernel;
+    step->parameters = slots_of(e, launch.n_parameters, launch.parameters);
 }
 
 static void describe_routine(emitter *e, const lz_node *node, lz_step *step)
@@ -298,7 +212,7 @@ static void emit_supplied(emitter *e, const lz_group *group, lz_step step)
 
     const lz_planned_stage *last = &fusion->stages.at[fusion->stages.n - 1];
     lz_describe_supplied(e->p, group, scores && may_overwrite(fusion, last, scores->out), &step);
-    set_fused_kernel(e, &step, fusion, LZ_TILED_ROWS);
+    set_kernel(e, &step, lz_launch_fusion(e->p, fusion, LZ_TILED_ROWS));
     add_step(e, step);
 }
 
@@ -457,11 +371,11 @@ static void emit_group(emitter *e, const lz_group *group)
         if (role == LZ_ROLE_ROUTINE)
             describe_routine(e, node, &step);
         if (role == LZ_ROLE_KERNEL || node->op == LZ_OP_ARGSORT_BY)
-            set_kernel(e, &step, lz_lower_node(lowering_context(e), node));
+            set_kernel(e, &step, lz_launch_node(e->p, node));
     }
     if (group->stages.n) {
         give_stage_buffers(e, group);
-        set_fused_kernel(e, &step, group, node ? LZ_TILED_MATRIX : LZ_UNTILED);
+        set_kernel(e, &step, lz_launch_fusion(e->p, group, node ? LZ_TILED_MATRIX : LZ_UNTILED));
     }
     if (node || group->stages.n)
         add_step(e, step);
@@ -525,8 +439,7 @@ static void merge_names(const emitter *e, lz_steps steps)
 lz_plan lz_make_steps(lz_planner *p, lz_sequence *top)
 {
     step_list steps = {0};
-    emitter e = {
-        .p = p, .lasting = p->options.lasting, .lowering = p->options.per_kernel, .steps = &steps};
+    emitter e = {.p = p, .lasting = p->options.lasting, .steps = &steps};
     bind_arguments(&e, top);
     emit_groups(&e, top);
     const int *aliases = bind_results(&e, top);
@@ -541,7 +454,7 @@ lz_plan lz_make_steps(lz_planner *p, lz_sequence *top)
         slots[i] = e.buffers.at[i]->slot;
     plan.n_slots = e.buffers.n;
     plan.slots = slots;
-    plan.n_kernels = e.kernels.n;
-    plan.kernels = e.kernels.at;
+    plan.n_kernels = p->kernels.n;
+    plan.kernels = p->kernels.at;
     return plan;
 }

@@ -13,9 +13,7 @@ static void pair(lz_planner *p, const lz_value *a, lz_value *b)
 
 static bool same_node(lz_planner *p, const lz_node *a, const lz_node *b)
 {
-    if (a->n_out != 1 || !lz_same_operation(a, b))
-        return false;
-    if (a->n_regions && lz_combiner_of(a->regions[0]) == LZ_OP_COUNT)
+    if (a->n_out != 1 || !lz_same_operation(a, b) || lz_has_own_code(a))
         return false;
     for (int i = 0; i < a->n_in; i++)
         if (!same_value(p, a->in[i], b->in[i]))

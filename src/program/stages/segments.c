@@ -228,10 +228,7 @@ bool lz_segment_revise(lz_segments *all, const lz_segment *segment, const lz_fun
 
 static void append(lz_arena *arena, lz_region *region, const lz_node *node)
 {
-    lz_node *copy = LZ_COPY(arena, node, 1);
-    copy->next = NULL;
-    *(region->last ? &region->last->next : &region->first) = copy;
-    region->last = copy;
+    lz_append_node(region, LZ_COPY(arena, node, 1));
 }
 
 const lz_function *lz_segment_function(lz_arena *arena, const lz_segment *segment,
