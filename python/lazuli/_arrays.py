@@ -81,13 +81,8 @@ class Array:
         return Array(handle)
 
     def on(self, device: Device) -> "Array":
-        """Itself if it is there already, and otherwise a copy."""
-        if bytes(library().lz_array_device(self.handle)) == bytes(device):
-            return self
-        of = library().lz_array_type_of(self.handle)
-        copy = Array(made_by(library().lz_array_new, of.dtype, of.rank, of.shape, device))
-        library().lz_array_copy(copy.handle, self.handle)
-        return copy
+        """The same memory if it is there already, and otherwise a copy."""
+        return Array(made_by(library().lz_array_to_device, self.handle, device), self._lender)
 
     def numpy(self) -> npt.NDArray[Any]:
         """Of a dense array. On the CPU nothing is copied."""

@@ -60,12 +60,10 @@ CustomFunction = ctypes.CFUNCTYPE(c_void_p, POINTER(CustomCall), c_void_p)
 # Each function's result, and then its arguments. A status is raised as an Error.
 _STATUS = object()
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "lz_array_copy": (_STATUS, c_void_p, c_void_p),
     "lz_array_data": (c_void_p, c_void_p),
-    "lz_array_device": (Device, c_void_p),
     "lz_array_drop": (None, c_void_p),
     "lz_array_from_dlpack_legacy": (_STATUS, c_void_p, c_void_p),
-    "lz_array_new": (_STATUS, c_int, c_int, c_void_p, Device, c_void_p),
+    "lz_array_to_device": (_STATUS, c_void_p, Device, c_void_p),
     "lz_array_type_of": (Type, c_void_p),
     "lz_array_wrap": (_STATUS, c_void_p, c_int, c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
     "lz_custom_register": (_STATUS, c_char_p, CustomFunction, c_void_p),

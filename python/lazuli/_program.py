@@ -31,10 +31,6 @@ def _declared(of: Type) -> ArrayType:
     return ArrayType(dtypes()[of.dtype], tuple(None if n == UNKNOWN else n for n in of.shape[: of.rank]))
 
 
-# For a kind of number, the kinds of NumPy type that cannot hold it.
-_WOULD_LOSE = {"i": "b", "u": "b", "f": "biu", "c": "biufV"}
-
-
 def _argument(value: Any, declared: ArrayType) -> Array:
     """An array keeps its element type, which the library checks. Numbers take the declared one."""
     if isinstance(value, (np.ndarray, np.generic)):
@@ -42,9 +38,12 @@ def _argument(value: Any, declared: ArrayType) -> Array:
     if hasattr(value, "__dlpack__"):
         return Array.of_dlpack(value)
     given = np.asarray(value)
-    if given.dtype.kind not in "biufc" or declared.dtype.kind in _WOULD_LOSE.get(given.dtype.kind, ""):
-        raise TypeError(f"cannot pass a {type(value).__name__} of {given.dtype} as {declared}")
-    return Array.of_numpy(np.asarray(value, declared.dtype))
+    if given.dtype.kind in ("biufc" if declared.dtype.kind == "c" else "biuf"):
+        converted = np.asarray(value, declared.dtype)
+        may_round = declared.dtype.name.startswith(("float", "bfloat", "complex"))
+        if may_round or np.array_equal(converted.astype(given.dtype), given):
+            return Array.of_numpy(converted)
+    raise TypeError(f"cannot pass a {type(value).__name__} of {given.dtype} as {declared}")
 
 
 class Function:
@@ -68,6 +67,13 @@ class Function:
         self.name = library().lz_entry_name(self._entry).decode(errors="replace")
         self.arguments = tuple(map(_declared, signature.arguments[: signature.n_arguments]))
         self.results = tuple(map(_declared, signature.results[: signature.n_results]))
+
+    def __copy__(self) -> "Function":
+        """It never changes, and a second one would not keep the program alive."""
+        return self
+
+    def __deepcopy__(self, _: Any) -> "Function":
+        return self
 
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(str, types)) for types in (self.arguments, self.results))

@@ -1,5 +1,6 @@
 """The Python package without JAX: programs as callables."""
 
+import copy
 import gc
 import subprocess
 import sys
@@ -76,6 +77,21 @@ def test_results_outlive_the_function_and_may_have_narrow_types():
 def test_wrong_arguments(function, arguments, error, message):
     with pytest.raises(error, match=message):
         function(*arguments)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_outlives_its_original(duplicate):
+    function = duplicate(package.parse(PROGRAM))
+    gc.collect()
+    assert function(X, 4)[1] == -4
+
+
+def test_numbers_become_integers_only_if_they_keep_their_values():
+    same = package.parse("func.func @main(%x: tensor<?xi4>) -> tensor<?xi4> { return %x : tensor<?xi4> }")
+    assert [same(values).tolist() for values in ([], [-8, 7], [2.0])] == [[], [-8, 7], [2]]
+    for values in ([1.5], [100]):
+        with pytest.raises(TypeError, match="as int4"):
+            same(values)
 
 
 def test_wrong_programs(tmp_path):
