@@ -134,6 +134,20 @@ static path_buffer beside(const char *path, const char *name)
     return out;
 }
 
+/* Where symbolic links lead. Unlike realpath, it does not need a file to be there yet. */
+static const char *follow_links(const char *path, path_buffer *resolved)
+{
+    enum { MOST_LINKS = 40 };
+    char link[PATH_MAX];
+    ssize_t length;
+    for (int i = 0; i < MOST_LINKS && (length = readlink(path, link, sizeof link - 1)) > 0; i++) {
+        link[length] = '\0';
+        *resolved = beside(*link == '/' ? "" : path, link);
+        path = resolved->text;
+    }
+    return path;
+}
+
 /* Not mkstemp, whose files ignore the umask. */
 static FILE *create_beside(const char *path, path_buffer *created)
 {
@@ -167,11 +181,11 @@ lz_status lz_file_replace(const char *path, lz_file_writer *writer, const void *
         return stream ? write_and_close(path, stream, false, writer, context)
                       : lz_fail_on_file(path, "write");
     }
-    if (exists && access(path, W_OK) != 0) /* a rename would not ask */
+    if (exists ? access(path, W_OK) != 0 : errno != ENOENT) /* a rename would not ask */
         return lz_fail_on_file(path, "write");
 
     path_buffer resolved, temporary; /* a symbolic link stays, and its target is replaced */
-    const char *target = exists && realpath(path, resolved.text) ? resolved.text : path;
+    const char *target = follow_links(path, &resolved);
     FILE *file = create_beside(target, &temporary);
     if (!file)
         return lz_fail_on_file(path, "create");

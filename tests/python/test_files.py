@@ -245,6 +245,13 @@ class TestEveryFormat:
             resource.setrlimit(resource.RLIMIT_FSIZE, usual)
         assert (file.read_text(), list(file.parent.iterdir())) == ("old", [file])
 
+    def test_a_write_follows_links_to_a_file_that_is_not_there_yet(self, lz, tmp_path, kind):
+        (tmp_path / "runs").mkdir()
+        (tmp_path / "latest").symlink_to("runs/best")
+        (tmp_path / "runs/best").symlink_to("first")
+        write(lz, kind, tmp_path / "latest", np.arange(3.0))
+        assert (tmp_path / "latest").is_symlink() and (tmp_path / "runs/first").is_file()
+
     def test_a_write_keeps_links_and_permissions(self, lz, file, kind):
         file.touch(0o640)
         link = file.with_name("link")
