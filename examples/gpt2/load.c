@@ -44,6 +44,15 @@ static double number_setting(const source *s, const char *key, double fallback)
     return value ? json_number_value(value) : fallback;
 }
 
+/* null means that the text has no end. */
+static int64_t end_token(const source *s)
+{
+    json_t *value = json_object_get(s->config, "eos_token_id");
+    if (value && !json_is_null(value) && !json_is_integer(value))
+        errx(1, "%s: eos_token_id must be one integer, or null", s->config_path.text);
+    return !value ? 50256 : json_is_null(value) ? -1 : json_integer_value(value);
+}
+
 static void choose_activation(const source *s, model *m)
 {
     static const struct {
@@ -67,13 +76,12 @@ static model read_config(const source *s)
     const char *type = json_string_value(setting(s, "model_type")) ?: "gpt2";
     if (strcmp(type, "gpt2") != 0)
         errx(1, "%s: the model's type is \"%s\", not \"gpt2\"", s->config_path.text, type);
-    json_t *end = setting(s, "eos_token_id");
     model m = {.vocabulary_size = size_setting(s, "vocab_size", 50257),
                .context_size = size_setting(s, "n_positions", 1024),
                .width = size_setting(s, "n_embd", 768),
                .n_heads = size_setting(s, "n_head", 12),
                .n_blocks = size_setting(s, "n_layer", 12),
-               .end_token = json_is_integer(end) ? json_integer_value(end) : -1,
+               .end_token = end_token(s),
                .epsilon = number_setting(s, "layer_norm_epsilon", 1e-5)};
     if (m.width % m.n_heads)
         errx(1, "%s: n_embd must be a multiple of n_head", s->config_path.text);

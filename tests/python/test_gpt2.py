@@ -152,6 +152,7 @@ def test_bad_requests_are_explained(gpt2, tiny, prompt, tokens, status, message)
         ("merges.txt", "q z", 'merge 1, "q z", has or makes a token that is not in the vocabulary'),
         ("config.json", {"scale_attn_weights": "true"}, "scale_attn_weights must be true or false"),
         ("config.json", {"layer_norm_epsilon": "0.1"}, "layer_norm_epsilon must be a number"),
+        ("config.json", {"eos_token_id": [0, 1]}, "eos_token_id must be one integer"),
         ("vocab.json", {"zebra": 400}, 'the id of the token "zebra"'),
     ],
 )
