@@ -314,7 +314,9 @@ TEST(a_checkpoint_restores_everything_or_nothing)
     take_step(&t, 0.25);
     assert_ok(lz_checkpoint_write(path, names, 2, t.w, t.optimizer));
     assert_fails(lz_checkpoint_write(path, (const char *[]){"w", "w"}, 2, t.w, NULL),
-                 LZ_ERR_ARGUMENT, "w");
+                 LZ_ERR_ARGUMENT, "checkpoint_write: two tensors are named \"w\"");
+    assert_fails(lz_checkpoint_write(path, names, 1, (lz_tensor *[1]){NULL}, NULL), LZ_ERR_ARGUMENT,
+                 "checkpoint_write: the tensor \"w\" is NULL");
 
     lz_optimizer *adamw;
     assert_ok(lz_adamw_new(2, 0.9, 0.9, 0, 0, &adamw));

@@ -66,6 +66,25 @@ TEST(ending_a_scope_ends_those_inside_it)
 
 /* Errors */
 
+TEST(a_scope_that_has_ended_cannot_end_a_later_one)
+{
+    lz_scope ended = lz_scope_begin();
+    assert_ok(lz_scope_end(ended));
+    lz_tensor *x = LZ_F32(1, 2);
+    lz_scope later = lz_scope_begin();
+    assert_fails(lz_scope_end(ended), LZ_ERR_ARGUMENT, "already ended");
+    assert_ok(lz_scope_end(later));
+    assert_values(x, 1, 2);
+}
+
+TEST(an_integer_scalar_is_rounded_once)
+{
+    int64_t past_a_tie = (INT64_C(1) << 60) + (INT64_C(1) << 36) + 1;
+    assert_values(lz_scalar_int(LZ_F32, past_a_tie), 0x1.000002p60);
+    assert_values(lz_scalar_int(LZ_F32, -past_a_tie), -0x1.000002p60);
+    assert_values(lz_scalar_int(LZ_F64, past_a_tie), 0x1.000001p60);
+}
+
 TEST(the_first_error_comes_out_everywhere)
 {
     const char *message = "matmul: cannot multiply f32[32,784] by f32[128,10]: inner sizes 784 and "
@@ -341,6 +360,8 @@ int main(void)
         IN_CONTEXT(a_scope_frees_all_but_what_is_kept),
         IN_CONTEXT(a_scope_hands_on_its_result_or_its_error),
         IN_CONTEXT(ending_a_scope_ends_those_inside_it),
+        IN_CONTEXT(a_scope_that_has_ended_cannot_end_a_later_one),
+        IN_CONTEXT(an_integer_scalar_is_rounded_once),
         IN_CONTEXT(the_first_error_comes_out_everywhere),
         IN_CONTEXT(an_error_is_reported_by_the_scope_that_uses_it),
         IN_CONTEXT(ops_name_themselves_when_devices_differ),

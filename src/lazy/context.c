@@ -144,10 +144,13 @@ enum { DEPTH, HELD, TRACKED, STARVED };
 lz_scope lz_scope_begin(void)
 {
     lz_context *context = lz_context_current();
-    return (lz_scope){{[DEPTH] = context->depth++,
+    lz_scope scope = {{[DEPTH] = context->depth,
                        [HELD] = context->held.n,
                        [TRACKED] = context->tracked.n,
                        [STARVED] = context->starved}};
+    if (context->depth++ < LZ_COUNT_OF(context->outermost))
+        context->outermost[scope.opaque[DEPTH]] = scope;
+    return scope;
 }
 
 /* Returns a reference to the scope's first error, or NULL. */
@@ -177,7 +180,10 @@ static lz_tensor *unwind(lz_context *context, lz_scope scope)
 
 static lz_status check_open(const lz_context *context, lz_scope scope)
 {
-    if (scope.opaque[DEPTH] >= context->depth)
+    uint32_t depth = scope.opaque[DEPTH];
+    if (depth >= (uint32_t)context->depth ||
+        (depth < LZ_COUNT_OF(context->outermost) &&
+         memcmp(&scope, &context->outermost[depth], sizeof scope) != 0))
         return lz_fail(LZ_ERR_ARGUMENT, "the scope has already ended, or is another context's");
     return LZ_OK;
 }

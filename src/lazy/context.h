@@ -25,8 +25,9 @@ struct lz_context {
         lz_tracked *at;
         int32_t n, capacity;
     } tracked;
-    int32_t depth;   /* open scopes */
-    int32_t starved; /* tensors that open scopes had no memory to hold */
+    int32_t depth;          /* open scopes */
+    lz_scope outermost[32]; /* the first of them, to tell them from those that have ended */
+    int32_t starved;        /* tensors that open scopes had no memory to hold */
     int32_t refused; /* one past the place in held of an error that the next barrier reports */
     lz_link slotted; /* pending tensors in slots */
     lz_tape *tape;   /* while anything is tracked */

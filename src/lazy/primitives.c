@@ -73,8 +73,13 @@ bool lz_element_from_real(lz_element *element, lz_dtype dtype, double value)
 bool lz_element_from_int(lz_element *element, lz_dtype dtype, int64_t value)
 {
     LZ_USE_STANDARD_FLOATS();
-    if (lz_dtype_is(dtype, LZ_INEXACT))
+    if (lz_dtype_is(dtype, LZ_INEXACT)) {
+        /* The bits that a double has no room for become one, so that they still break a tie. */
+        if (lz_dtype_real(dtype) != LZ_F64 &&
+            (value > INT64_C(1) << 53 || value < -(INT64_C(1) << 53)))
+            value = (value & ~0x7ff) | (value & 0x7ff ? 0x800 : 0);
         return lz_element_from_real(element, dtype, (double)value);
+    }
     *element = (lz_element){0};
     return store_integer(element, dtype, value);
 }

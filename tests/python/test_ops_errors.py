@@ -42,6 +42,8 @@ MISTAKES = [
     ("bitcast", [f32(2), "i2"], "f32[2] has elements of 32 bits, but i16 has 16"),
     ("physical_cast", [f32(2), "i4"], "i32 is not a floating-point type"),
     ("reshape", [f32(2, 3), (4, -1)], "cannot arrange the 6 elements of f32[2,3] as [4, -1]"),
+    ("reshape", [f32(2, 3), (-1, -1)], "as [-1, -1]: one size may be -1, and no other negative"),
+    ("tile", [f32(2), (3, -1)], "the multiples [3, -1] of f32[2] must not be negative"),
     ("reshape", [f32(0, 3), (0, -1)], "cannot arrange the 0 elements of f32[0,3] as [0, -1]"),
     ("transpose", [f32(2, 3), (0,)], "f32[2,3] needs 2 axes, one for each axis, but there are 1"),
     ("transpose", [f32(2, 3), (1, -1)], "the axes [1, -1] name axis 1 of f32[2,3] twice"),

@@ -89,7 +89,12 @@ def test_floats(ops, dtype):
 @pytest.mark.parametrize("dtype", INTS, ids=str)
 def test_integers(ops, dtype):
     words = stream([3, 4], 30, "u8" if dtype.itemsize == 8 else "u4").tolist()
-    for low, high in [(-3 if dtype in SIGNED else 3, 9), (np.iinfo(dtype).min, np.iinfo(dtype).max), (5, 5)]:
+    for low, high in [
+        (-3 if dtype in SIGNED else 3, 9),
+        (np.iinfo(dtype).min, np.iinfo(dtype).max),
+        (5, 5),
+        (5, 1),
+    ]:
         want = np.array([low + word % max(high - low, 1) for word in words], dtype)
         check(ops.random_uniform(np.int32([3, 4]), [30], np.array(low, dtype), np.array(high, dtype)), want)
 

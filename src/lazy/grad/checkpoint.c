@@ -70,6 +70,8 @@ static lz_status add_tensor(const checkpoint *c, int i)
     const char *name;
     lz_array *array;
     LZ_PASS(name_at(c, i, &name));
+    if (lz_bundle_find(c->bundle, name))
+        return lz_fail(LZ_ERR_ARGUMENT, "%s: two tensors are named \"%s\"", c->op, name);
     LZ_PASS(lz_lend(c->tensors[i], &array));
     lz_status status = lz_bundle_add(c->bundle, name, array);
     lz_array_drop(array);
@@ -80,6 +82,9 @@ static lz_status write_checkpoint(checkpoint *c)
 {
     const lz_optimizer *o = c->optimizer;
     int saved = o && o->steps ? c->total : c->count;
+    for (int i = 0; i < c->count; i++)
+        if (!c->tensors[i])
+            return lz_fail(LZ_ERR_ARGUMENT, "%s: the tensor \"%s\" is NULL", c->op, c->names[i]);
     LZ_PASS(lz_eval(saved, c->tensors));
     LZ_PASS(lz_bundle_new(&c->bundle));
     for (int i = 0; i < saved; i++)

@@ -165,7 +165,7 @@ static lz_tensor *uniform_integers(lz_tensor *seed, lz_ints shape, lz_tensor *lo
         wide = bits == 64 ? LZ_I64 : LZ_I32;
     lz_tensor *least = lz_bitcast(lz_converted(low, wide), words);
     lz_tensor *range = lz_sub(lz_bitcast(lz_converted(high, wide), words), least);
-    range = lz_maximum(range, lz_splat(range, 1));
+    range = lz_where(lz_less(low, high), range, lz_splat(range, 1));
     return lz_bitcast(lz_add(least, lz_rem(random_words(seed, bits, shape), range)), wide);
 }
 

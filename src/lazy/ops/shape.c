@@ -3,6 +3,14 @@
 
 #include "lazy/require.h"
 
+static bool has_negative(lz_ints list)
+{
+    for (int i = 0; i < list.n; i++)
+        if (list.at[i] < 0)
+            return true;
+    return false;
+}
+
 lz_tensor *lz_reshape(lz_tensor *x, int rank, const int64_t *shape)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
@@ -13,6 +21,10 @@ lz_tensor *lz_reshape(lz_tensor *x, int rank, const int64_t *shape)
     int open = lz_ints_find(asked, -1);
     if (open >= 0)
         sizes.at[open] = 1;
+    if (has_negative(lz_ints_in(&sizes)))
+        return lz_error(__func__, LZ_ERR_SHAPE,
+                        "cannot arrange %s as %s: one size may be -1, and no other negative",
+                        LZ_TYPE_TEXT(x), LZ_LIST_TEXT(asked));
     LZ_CHECK(lz_require_shape(__func__, x->type.dtype, rank, sizes.at));
 
     int64_t count = lz_type_elements(x->type), given = lz_ints_product(lz_ints_in(&sizes));
@@ -106,7 +118,11 @@ lz_tensor *lz_roll(lz_tensor *x, int axis, int64_t shift)
 lz_tensor *lz_tile(lz_tensor *x, int count, const int64_t *multiples)
 {
     LZ_CHECK(lz_require_type(__func__, x, LZ_ANY));
-    LZ_CHECK(lz_require_shape(__func__, LZ_BOOL, count, multiples));
+    LZ_CHECK(lz_require_list(__func__, "multiples", count, multiples));
+    if (count <= LZ_MAX_RANK && has_negative((lz_ints){count, multiples}))
+        return lz_error(__func__, LZ_ERR_SHAPE, "the multiples %s of %s must not be negative",
+                        LZ_LIST_TEXT(((lz_ints){count, multiples})), LZ_TYPE_TEXT(x));
+    LZ_CHECK(lz_require_shape(__func__, x->logical, count, multiples));
     lz_dims spread = {0}, places = {0}, merged = {0};
     for (int back = count > x->type.rank ? count : x->type.rank; back > 0; back--) {
         int64_t times = back <= count ? multiples[count - back] : 1, size = 1;
