@@ -10,7 +10,7 @@
 
 static const char help[] =
     "Usage: lazuli COMMAND [FILE] [OPTION]...\n"
-    "Compile and run StableHLO programs. FILE holds MLIR text; - is standard input.\n"
+    "Compile and run StableHLO programs. FILE is MLIR text or bytecode; - is standard input.\n"
     "\n"
     "Commands:\n"
     "  run FILE       run a function and print its results\n"

@@ -60,7 +60,7 @@ LZ_API lz_status lz_set(lz_tensor **slot, lz_tensor *value);
 /* Sets every slot or none. values may be any rearrangement of the slots' own tensors. */
 LZ_API lz_status lz_set_all(int count, lz_tensor **slots, lz_tensor *const *values);
 
-/* Computing */
+/* Computing. Tensors that are on several devices become one program for each. */
 
 /* Computes, as one program, the pending tensors that this context has stored in slots. It also
    reports a value that a slot has refused since the last barrier, in a scope that is still open. */

@@ -38,7 +38,7 @@ def test_the_reference_has_every_function_in_the_section_of_its_header(header):
 def test_the_reference_has_the_parameters_of_the_headers():
     first_cells = "".join(re.findall(r"^\|([^|]*)\|", REFERENCE, re.M))
     signatures = re.findall(r"`(lz_\w+)\(([^)]*)\)`", first_cells)
-    assert len(signatures) > 300
+    assert len(set(signatures)) == len(signatures) > 300
     assert [row for row in signatures if re.findall(r"\w+", row[1]) != FUNCTIONS[row[0]]] == []
 
 
