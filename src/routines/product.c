@@ -14,6 +14,7 @@
 
 enum {
     PACKED_BYTES = 256 << 10, /* of b: half of a small second-level cache */
+    CACHED_BYTES = 1 << 20,   /* of b, which may still be in cache from the last call */
     STREAM_BYTES = 64 << 10,  /* of c, which stays in cache while b streams past */
     DEPTH_BLOCK = 512,        /* of f32; f64 has half as many */
     DOT_DEPTH_BLOCK = 4096,
@@ -41,8 +42,7 @@ typedef struct plan {
     method method;
     lz_b_access b_access;
     bool packs_a;
-    bool
-        interleaves; /* the blocks of the depth, so that each stream of b goes on from row to row */
+    bool interleaves; /* the depth's blocks, so that each stream of b goes on from row to row */
     int threads;
     int64_t batches, depth_block;
     cut rows, columns;
@@ -136,31 +136,26 @@ static void cut_for_threads(plan *plan, const lz_micro *micro)
     }
 }
 
-/* A wide b that comes from memory is read in a few long streams at a time, which is what the
-   processor can prefetch. With more rows to multiply, longer blocks repay a slower stream. */
-static int64_t count_streams(int64_t rows)
-{
-    return rows == 1 ? 8 : rows <= 6 ? 16 : 32;
-}
-
 static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64_t columns)
 {
     int64_t depth_limit = DEPTH_BLOCK * 4 / micro->size, column_limit = LZ_MAX_OFFSETS;
-    bool is_large =
-        columns > in_lines(micro, 4) && plan->slices.length > PACKED_BYTES / micro->size / columns;
+    int64_t b_bytes = plan->slices.length * columns * micro->size;
+    bool is_large = columns > in_lines(micro, 4) && b_bytes > PACKED_BYTES;
     if (plan->method == PACKED) {
         plan->b_access = LZ_B_PACKED;
-    } else if (is_large && rows > (plan->method == DOTS ? 2 : 1)) {
-        plan->b_access = LZ_B_STREAMED;
-    }
-    if (plan->method == DOTS) {
+    } else if (plan->method == DOTS) {
+        plan->b_access = is_large && rows > 2 ? LZ_B_STREAMED : LZ_B_ANYWHERE;
         depth_limit = DOT_DEPTH_BLOCK;
-    } else if (plan->method == IN_PLACE && is_large) {
-        depth_limit = count_streams(rows);
-        plan->interleaves = rows == 1;
+    } else if (is_large) {
+        /* A wide b is read in a few long streams at a time, which is what the processor can
+           prefetch. With more rows to multiply, longer blocks repay a slower stream. */
+        bool in_cache = rows <= 2 && b_bytes <= CACHED_BYTES;
+        plan->b_access = in_cache ? LZ_B_ANYWHERE : LZ_B_STREAMED;
+        plan->interleaves = rows <= 2;
+        depth_limit = rows > 2 ? 32 : in_cache ? 8 : 4;
         column_limit = lz_least(STREAM_BYTES / micro->size / rows, 4096);
     }
-    plan->depth_block = cut_below(plan->slices.size, depth_limit, 8).size;
+    plan->depth_block = cut_below(plan->slices.size, depth_limit, 4).size;
     if (plan->method == PACKED)
         column_limit = lz_least(column_limit, PACKED_BYTES / micro->size / plan->depth_block);
     plan->rows = cut_into(rows, 1, 1);

@@ -1,6 +1,6 @@
 /* Products of blocks. Part of kernels.inc. */
 
-enum { MAX_TILE_VECTORS = 8, DOT_ROWS = 3, DOT_COLUMNS = 4, STREAM_AHEAD = 3 * LZ_CACHE_LINE };
+enum { MAX_TILE_VECTORS = 8, DOT_ROWS = 3, DOT_COLUMNS = 4 };
 
 /* What one copy of the loops is specialised for. The inner loop has no time to spare: one more load
    in it costs 5%. */
@@ -37,8 +37,8 @@ INLINE void multiply_tile(const lz_block *block, variant v, int64_t row, int64_t
         UNROLLED (int j = 0; j < width; j++) {
             int lanes = j == width - 1 ? last : LANES;
             const char *y = b_row + in_panels(j * LANES, panel_stride);
-            if (v.b_access == LZ_B_STREAMED && j * VECTOR % LZ_CACHE_LINE == 0)
-                __builtin_prefetch(y + STREAM_AHEAD);
+            if (v.b_access == LZ_B_STREAMED && j == 0) /* fewer rows have fewer streams */
+                __builtin_prefetch(y + (height <= 2 ? 12 : 3) * LZ_CACHE_LINE, 0, 2);
             ys[j] = load(y, lanes);
         }
         UNROLLED (int i = 0; i < height; i++) {
@@ -80,6 +80,13 @@ INLINE void multiply_rows(const lz_block *block, variant v, int64_t row, int hei
         return;
     }
 
+    /* Memory is fastest when its streams take turns line by line. */
+    if (v.b_access == LZ_B_STREAMED) {
+        int step = (int)lz_least(LINE, PANEL);
+        for (; column < end; column += step)
+            multiply_tile(block, v, row, column, height, step / LANES, LANES);
+        return;
+    }
     /* It takes eight independent sums to hide the latency of an addition. */
     int width = height <= 2 ? MAX_TILE_VECTORS / height : PANEL_VECTORS;
     if (width > PANEL_VECTORS && !v.columnwise)
