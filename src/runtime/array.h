@@ -135,10 +135,6 @@ lz_status lz_check_writable(const char *who, const lz_array *array);
 lz_status lz_array_pack(void *dense, const lz_array *array);
 lz_status lz_array_unpack(lz_array *array, const void *dense);
 
-/* Copies elements of that many bytes between views that do not overlap. Strides count elements. */
-void lz_copy_strided(int64_t element_bytes, int rank, const int64_t *shape, void *to,
-                     const int64_t *to_strides, const void *from, const int64_t *from_strides);
-
 /* For messages: like "f32[32,784]", cut short if it must be. */
 typedef struct lz_array_description {
     char text[160];

@@ -84,8 +84,8 @@ static void copy_axes(int64_t bytes, const copy_axis *axes, int n, char *to, con
         copy_axes(bytes, axes, n - 1, to + i * outer.to, from + i * outer.from);
 }
 
-void lz_copy_strided(int64_t element_bytes, int rank, const int64_t *shape, void *to,
-                     const int64_t *to_strides, const void *from, const int64_t *from_strides)
+static void copy_on_host(int64_t element_bytes, int rank, const int64_t *shape, void *to,
+                         const int64_t *to_strides, const void *from, const int64_t *from_strides)
 {
     copy_axis axes[LZ_MAX_RANK];
     int n = 0;
@@ -106,7 +106,7 @@ static lz_status copy_like(const lz_array *model, void *to, const int64_t *to_st
     lz_device device = lz_array_device(model);
     int64_t bytes = lz_dtypes[model->dtype].bytes;
     if (lz_is_host(device)) {
-        lz_copy_strided(bytes, model->rank, model->shape, to, to_strides, from, from_strides);
+        copy_on_host(bytes, model->rank, model->shape, to, to_strides, from, from_strides);
         return LZ_OK;
     }
     lz_strided_copy copy = {bytes, model->rank, model->shape, to_strides, from_strides};
