@@ -135,6 +135,11 @@ static void geev(lz_builder *b, const lz_node *node, lz_value **results)
         results[right + 1 - i] = values[i];
 }
 
+static void gtsv(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    results[3] = lz_build_tridiagonal_solve(b, node->in, node->in[3]);
+}
+
 static const struct routine {
     const char *name;
     int n_in, n_out;
@@ -145,7 +150,8 @@ static const struct routine {
     {"gesdd_ffi", 1, 5, gesdd}, {"syevd_ffi", 1, 3, syevd}, {"heevd_ffi", 1, 3, syevd},
     {"geev_ffi", 1, 4, geev},   {"geev_ffi", 1, 5, geev},   {"gees_ffi", 1, 5, gees},
     {"gees_ffi", 1, 6, gees},   {"geqp3_ffi", 2, 3, geqp3}, {"gehrd_ffi", 1, 3, gehrd},
-    {"sytrd_ffi", 1, 5, sytrd}, {"hetrd_ffi", 1, 5, sytrd},
+    {"sytrd_ffi", 1, 5, sytrd}, {"hetrd_ffi", 1, 5, sytrd}, {"gesvd_ffi", 1, 5, gesdd},
+    {"gtsv_ffi", 4, 5, gtsv},
 };
 
 static const struct routine *routine_of(const lz_node *node)

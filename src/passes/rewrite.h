@@ -89,6 +89,9 @@ lz_value *lz_build_pad(lz_builder *b, lz_value *x, lz_value *fill, const int64_t
  */
 lz_value *lz_build_matrix_product(lz_builder *b, lz_value *x, lz_value *y);
 lz_value *lz_build_product_for(lz_builder *b, const lz_node *node, lz_value *x, lz_value *y);
+/* The y for which a y = x, of [batch..., n, k]. The diagonals of a are [batch..., n], from the
+ * lowest up, and have each element in its own row. */
+lz_value *lz_build_tridiagonal_solve(lz_builder *b, lz_value *const *diagonals, lz_value *x);
 /* A custom call whose result has the type of its operand. */
 lz_value *lz_build_call_on(lz_builder *b, const char *target, lz_value *x);
 

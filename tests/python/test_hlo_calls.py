@@ -34,6 +34,7 @@ FACTORISATIONS = {
     "lu": lambda a: (jax.lax.linalg.lu(a), jnp.linalg.solve(hermitian(a), a), jnp.linalg.det(hermitian(a))),
     "qr": lambda a: (jnp.linalg.qr(a), jnp.linalg.qr(a, mode="complete")),
     "svd": lambda a: (product_of_svd(a, True), product_of_svd(a, False), jnp.linalg.svdvals(a)),
+    "svd by qr": lambda a: jax.lax.linalg.svd(a, algorithm=jax.lax.linalg.SvdAlgorithm.QR)[1],
     "eigh": product_of_eigh,
     "schur": lambda a: jax.scipy.linalg.sqrtm(hermitian(a[0])),
     "reductions": lambda a: (jax.lax.linalg.hessenberg(a[:, :3]), jax.lax.linalg.tridiagonal(hermitian(a))),
@@ -49,6 +50,19 @@ def test_the_lapack_calls_of_jax_run(run_jax, rng, name, dtype):
     results = run_jax(FACTORISATIONS[name], a), jax.jit(FACTORISATIONS[name])(a)
     for got, want in zip(*map(jax.tree.leaves, results), strict=True):
         assert_near(got.astype(np.complex64), np.asarray(want), 100)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("shape", [(1, 1), (90, 1), (3, 7, 40)])
+def test_a_tridiagonal_solve_pivots(run_jax, rng, shape, dtype):
+    below, middle, above = random_array(rng, (3, *shape[:-1]), dtype)
+    below[..., 0] = above[..., -1] = middle[..., :-1:3] = 0
+    x, n = random_array(rng, shape, dtype), shape[-2]
+    a = sum(d[..., None] * np.eye(n, k=k) for k, d in enumerate((below, middle, above), -1))
+    assert_near(
+        run_jax(jax.lax.linalg.tridiagonal_solve, below, middle, above, x), np.linalg.solve(a, x), 500
+    )
+    assert np.isnan(run_jax(jax.lax.linalg.tridiagonal_solve, 0 * below, 0 * middle, above, x)).all()
 
 
 def test_a_factorisation_may_have_symbolic_sizes(run_text, rng):
