@@ -46,6 +46,7 @@ static lz_region *optimize(compilation *c)
         lz_call_attention(&c->module, body, lz_prune(&c->module, body));
         lz_prune(&c->module, body);
     }
+    lz_put_off_updates(&c->module, body);
     if (listing_for(request, LZ_LIST_OPTIMIZED)) {
         lz_module_add(&c->module, request->entry->name, body);
         lz_print_module(request->text, &c->module);

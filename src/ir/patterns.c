@@ -62,6 +62,13 @@ void lz_row_major_strides(lz_ints shape, int64_t *strides)
     }
 }
 
+bool lz_picks_small_part(const lz_node *node)
+{
+    return (node->op == LZ_OP_VIEW || node->op == LZ_OP_DYNAMIC_SLICE ||
+            node->op == LZ_OP_GATHER) &&
+           lz_count_of(node->out) <= (lz_count_of(node->in[0]) - 1) / 4;
+}
+
 bool lz_is_reshape(const lz_node *node)
 {
     if (!node || node->op != LZ_OP_VIEW || lz_count_of(node->out) != lz_count_of(node->in[0]))

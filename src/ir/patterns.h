@@ -75,6 +75,8 @@ void lz_strided_merge(lz_strided *merged, lz_ints sizes, const int64_t *strides,
 void lz_strided_of_view(lz_strided *merged, const lz_node *view);
 void lz_row_major_strides(lz_ints shape, int64_t *strides);
 
+/* Whether the node is a view, a dynamic slice or a gather, of under a quarter of its operand. */
+bool lz_picks_small_part(const lz_node *node);
 /* Whether the node is a view of all of its operand, in order. */
 bool lz_is_reshape(const lz_node *node);
 /* What value is a reshape of, or else value. */

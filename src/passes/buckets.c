@@ -3,6 +3,7 @@
    One sweep puts off each all-reduce, and whatever needs its result, until a later collective needs
    such a result, enough have gathered, or the region ends. What else a rank does with the results
    has no say in that, so ranks that differ only there still fill the same buckets. */
+#include "passes/late.h"
 #include "passes/processes.h"
 
 enum { MOST_WAITING = 1024, MOST_WAITING_BYTES = 16 << 20 };
@@ -17,41 +18,11 @@ typedef struct member {
 
 typedef struct sweeper {
     lz_rewriter *rewriter;
-    bool *is_late; /* by value id, for those that the function had at first */
-    int32_t n_values;
-
     lz_region *region;
     LZ_LIST(member) waiting;
     int64_t waiting_bytes;
-    lz_region late; /* the nodes that have been put off */
+    lz_late late;
 } sweeper;
-
-static bool is_late(const sweeper *s, const lz_value *value)
-{
-    return value->id < s->n_values && s->is_late[value->id];
-}
-
-static void mark(const sweeper *s, const lz_node *node, bool late)
-{
-    for (int i = 0; i < node->n_out; i++)
-        s->is_late[node->out[i].id] = late;
-}
-
-static bool needs_late_value(const sweeper *s, const lz_node *node)
-{
-    for (int i = 0; i < node->n_in; i++)
-        if (is_late(s, node->in[i]))
-            return true;
-    for (lz_region **region = node->regions; region != node->regions + node->n_regions; region++) {
-        LZ_EACH_NODE (inner, *region)
-            if (needs_late_value(s, inner))
-                return true;
-        for (int i = 0; i < (*region)->n_results; i++)
-            if (is_late(s, (*region)->results[i]))
-                return true;
-    }
-    return false;
-}
 
 /* Sending */
 
@@ -97,41 +68,30 @@ static void send_waiting(sweeper *s)
     LZ_EACH (m, s->waiting)
         if (!m->is_done)
             send_bucket(s, m);
-    for (lz_node *node = s->late.first, *next; node; node = next) {
-        next = node->next;
-        mark(s, node, false);
-        lz_append_node(s->region, node);
-    }
-    s->late = (lz_region){0};
+    lz_catch_up(&s->late, s->region);
     s->waiting.n = 0;
     s->waiting_bytes = 0;
 }
 
 /* The sweep */
 
-static void put_off(sweeper *s, lz_node *node)
-{
-    mark(s, node, true);
-    lz_append_node(&s->late, node);
-}
-
 static void add_member(sweeper *s, lz_node *node)
 {
     lz_builder *b = &s->rewriter->builder;
-    if (needs_late_value(s, node) || s->waiting.n == MOST_WAITING ||
+    if (lz_needs_late(&s->late, node) || s->waiting.n == MOST_WAITING ||
         s->waiting_bytes >= MOST_WAITING_BYTES)
         send_waiting(s);
     LZ_PUSH(&b->module->arena, s->waiting, (member){node, lz_team_of(b, node), false});
     s->waiting_bytes += lz_type_bytes(node->out->type);
-    put_off(s, node);
+    lz_put_off(&s->late, node);
 }
 
 /* Other effects keep their order among themselves, so none passes one that has been put off. */
 static void place(sweeper *s, lz_node *node, effects found)
 {
-    bool is_held = s->waiting.n && (found & HAS_OTHER_EFFECTS || needs_late_value(s, node));
+    bool is_held = s->waiting.n && (found & HAS_OTHER_EFFECTS || lz_needs_late(&s->late, node));
     if (is_held && !(found & COMMUNICATES)) {
-        put_off(s, node);
+        lz_put_off(&s->late, node);
         return;
     }
     if (is_held || (found & COMMUNICATES && node->n_regions))
@@ -141,7 +101,8 @@ static void place(sweeper *s, lz_node *node, effects found)
 
 static effects sweep(const sweeper *outer, lz_region *region)
 {
-    sweeper s = {outer->rewriter, outer->is_late, outer->n_values, .region = region};
+    sweeper s = {outer->rewriter, region,
+                 .late = {outer->late.marks, .n_values = outer->late.n_values}};
     effects all = 0;
     lz_node *node = region->first;
     region->first = region->last = NULL;
@@ -164,8 +125,5 @@ static effects sweep(const sweeper *outer, lz_region *region)
 
 void lz_fill_buckets(lz_rewriter *rewriter, lz_region *body)
 {
-    lz_module *module = rewriter->builder.module;
-    sweep(&(sweeper){rewriter, LZ_NEW(&module->arena, bool, module->n_values),
-                     .n_values = module->n_values},
-          body);
+    sweep(&(sweeper){rewriter, .late = lz_late_for(rewriter->builder.module)}, body);
 }

@@ -38,6 +38,10 @@ lz_region *lz_expand(lz_module *to, lz_arena *scratch, const lz_module *from,
 /* Removes the nodes that nothing needs. Returns, by value id, how many uses are left. */
 const int *lz_prune(lz_module *module, lz_region *body);
 
+/* Moves an update after the last small read of the array that it replaces, so it can be in place.
+ */
+void lz_put_off_updates(lz_module *module, lz_region *body);
+
 /* For a back end with the trait gpu_targets: makes each softmax attention one custom call. It
    leaves dead nodes. */
 void lz_call_attention(lz_module *module, lz_region *body, const int *uses);

@@ -138,11 +138,10 @@ static void note_use(lz_planner *p, lz_sequence *sequence, lz_group *group, lz_v
         f->widely_read |= !group || (f->sole_reader && f->sole_reader != group);
         f->sole_reader = group;
     }
-    bool captured = sequence != f->sequence;
-    for (; sequence != f->sequence; sequence = group->sequence)
+    for (; sequence != f->sequence; sequence = group->sequence) {
         group = sequence->parent;
-    if (captured)
         LZ_PUSH(p->arena, group->inputs, value);
+    }
     f->last_use = group ? (int)lz_greatest(f->last_use, group->index) : INT_MAX;
 }
 
@@ -369,6 +368,29 @@ static void form_sequence(lz_planner *p, lz_sequence *sequence)
             lz_find_supply(p, *group);
     LZ_EACH (group, sequence->groups)
         assign_passes(p, *group);
+}
+
+static void note_last_use(lz_planner *p, const lz_sequence *sequence, const lz_value *value,
+                          int index)
+{
+    if (lz_facts_of(p, value)->sequence == sequence)
+        lz_facts_of(p, value)->last_use = index;
+}
+
+void lz_find_last_uses(lz_planner *p, const lz_sequence *sequence)
+{
+    LZ_EACH (each, sequence->groups) {
+        const lz_group *group = *each;
+        for (int i = group->node ? lz_updated_count(p, group->node) : 0; i > 0; i--)
+            note_last_use(p, sequence, lz_unreshaped(group->node->in[i - 1]), group->index);
+        LZ_EACH (input, group->inputs)
+            note_last_use(p, sequence, *input, group->index);
+        LZ_EACH (stage, group->stages)
+            for (int i = 0; i < stage->n_reads; i++)
+                note_last_use(p, sequence, stage->reads[i].value, group->index);
+    }
+    for (int i = 0; i < sequence->region->n_results; i++)
+        note_last_use(p, sequence, lz_unreshaped(sequence->region->results[i]), INT_MAX);
 }
 
 lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body)

@@ -261,10 +261,7 @@ static void store_base(lz_planner *p, lz_value *value)
 /* Inlined, it could be read after the update, which would then need a copy. */
 static bool reads_part_of_updated(const lz_planner *p, const lz_node *node)
 {
-    bool selects =
-        node->op == LZ_OP_VIEW || node->op == LZ_OP_DYNAMIC_SLICE || node->op == LZ_OP_GATHER;
-    return selects && lz_facts_of(p, lz_unreshaped(node->in[0]))->updated &&
-           4 * lz_count_of(node->out) < lz_count_of(node->in[0]);
+    return lz_picks_small_part(node) && lz_facts_of(p, lz_unreshaped(node->in[0]))->updated;
 }
 
 static void decide(lz_planner *p, lz_value *value)

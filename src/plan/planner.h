@@ -144,6 +144,8 @@ lz_value *lz_operand_base(const lz_node *node, int i);
 
 void lz_choose_homes(lz_planner *p, const lz_region *body);
 lz_sequence *lz_form_groups(lz_planner *p, const lz_region *body);
+/* Sets `last_use` again, once values from outside have been given to the sequence. */
+void lz_find_last_uses(lz_planner *p, const lz_sequence *sequence);
 /* Whether the stage reads the value only at the index of the element that it is computing. */
 bool lz_reads_in_step(const lz_node *stage, lz_read read);
 void lz_find_supply(lz_planner *p, lz_group *last);

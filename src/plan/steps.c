@@ -83,13 +83,18 @@ static lz_buffer *copied(emitter *e, lz_buffer *from, lz_buffer *to)
     return to;
 }
 
-/* Whether the group is the last to need the value, and may overwrite its buffer. */
-static bool is_spent(emitter *e, const lz_group *group, const lz_value *value)
+/* Whether the group is the last to need the value, whose buffer is its sequence's to overwrite. */
+static bool ends_in(emitter *e, const lz_group *group, const lz_value *value)
 {
     const lz_facts *f = lz_facts_of(e->p, value);
     return f->buffer && f->buffer->holder == value && f->buffer->owner == group->sequence &&
-           f->sequence == group->sequence && f->last_use == group->index &&
-           f->visit != e->p->visits;
+           f->sequence == group->sequence && f->last_use == group->index;
+}
+
+/* Whether the group may write over it as it goes. */
+static bool is_spent(emitter *e, const lz_group *group, const lz_value *value)
+{
+    return ends_in(e, group, value) && lz_facts_of(e->p, value)->visit != e->p->visits;
 }
 
 /* What the group's node reads in any order, is_spent must refuse. */
@@ -240,23 +245,76 @@ static lz_buffer *copy_result(emitter *e, const lz_sequence *sequence, int i, lz
     return copied(e, buffer_of(e, lz_unreshaped(sequence->region->results[i])), to);
 }
 
-/* Each branch computes straight into the results' buffers where it can. */
+/* The value from before a case that some branch gives as result i, as it is or updated, and that
+ * nothing needs afterwards; or NULL. Its buffer is lent to the branches, for that result. */
+static const lz_value *value_to_lend(emitter *e, const lz_group *group, int i)
+{
+    for (int b = 0; b < group->node->n_regions; b++) {
+        const lz_value *x = lz_unreshaped(group->node->regions[b]->results[i]);
+        while (lz_facts_of(e->p, x)->sequence == &group->inner[b] &&
+               x->index < lz_updated_count(e->p, x->node))
+            x = lz_unreshaped(x->node->in[x->index]);
+        if (ends_in(e, group, x))
+            return x;
+    }
+    return NULL;
+}
+
+/* A branch computes straight into a result's buffer unless that was lent. A lent one may still hold
+ * another result, so those are written last. */
+static void deliver_results(emitter *e, const lz_sequence *branch, const lz_value *const *lent)
+{
+    const lz_node *node = branch->parent->node;
+    lz_buffer **late = LZ_NEW(e->p->arena, lz_buffer *, node->n_out);
+    for (int i = 0; i < node->n_out; i++) {
+        lz_buffer *result = buffer_of(e, &node->out[i]);
+        lz_buffer *from = buffer_of(e, lz_unreshaped(branch->region->results[i]));
+        if (lent[i] && from != result)
+            late[i] = from->owner == branch && from->claimed
+                          ? copied(e, from, new_buffer(e, NULL, &node->out[i]))
+                          : from;
+        else if (from != result && claim(e, branch, i))
+            from->same = result;
+        else if (from != result)
+            copied(e, from, result);
+    }
+    for (int i = 0; i < node->n_out; i++)
+        if (late[i])
+            copied(e, late[i], buffer_of(e, &node->out[i]));
+}
+
+static void emit_branch(emitter *e, lz_sequence *branch, const lz_value *const *lent)
+{
+    const lz_node *node = branch->parent->node;
+    for (int i = 0; i < node->n_out; i++) {
+        if (!lent[i])
+            continue;
+        lz_buffer *buffer = buffer_of(e, &node->out[i]);
+        hold(e, buffer, lent[i]);
+        buffer->owner = lz_facts_of(e->p, lent[i])->sequence = branch;
+        buffer->claimed = false;
+    }
+    lz_find_last_uses(e->p, branch);
+    emit_groups(e, branch);
+    for (int i = 0; i < node->n_out; i++)
+        if (lent[i])
+            buffer_of(e, &node->out[i])->claimed = true;
+    deliver_results(e, branch, lent);
+}
+
 static void emit_case(emitter *e, const lz_group *group, lz_step *step, lz_steps *branches)
 {
     const lz_node *node = group->node;
     step->kind = LZ_STEP_CASE;
     step->operands = slots_of(e, 1, (lz_value *[]){lz_operand_base(node, 0)});
+    const lz_value **lent = LZ_NEW(e->p->arena, const lz_value *, node->n_out);
+    for (int i = 0; i < node->n_out; i++)
+        if ((lent[i] = value_to_lend(e, group, i)))
+            hold(e, buffer_of(e, lent[i]), &node->out[i]);
     for (int b = 0; b < node->n_regions; b++) {
         step_list steps = {0};
         e->steps = &steps;
-        emit_groups(e, &group->inner[b]);
-        for (int i = 0; i < node->n_out; i++) {
-            lz_buffer *own = claim(e, &group->inner[b], i), *result = buffer_of(e, &node->out[i]);
-            if (own)
-                own->same = result;
-            else
-                copy_result(e, &group->inner[b], i, result);
-        }
+        emit_branch(e, &group->inner[b], lent);
         branches[b] = kept(e, steps);
     }
 }
@@ -313,12 +371,6 @@ static void emit_while(emitter *e, const lz_group *group, lz_step *step, lz_step
         e->now++;
         branches[b] = kept(e, steps);
     }
-    for (int i = 0; i < node->n_out; i++) {
-        lz_buffer *state = buffer_of(e, &node->out[i]);
-        hold(e, state, &node->out[i]);
-        state->owner = group->sequence;
-        state->claimed = false;
-    }
 }
 
 static void emit_control(emitter *e, const lz_group *group, lz_step *step)
@@ -330,8 +382,13 @@ static void emit_control(emitter *e, const lz_group *group, lz_step *step)
     e->steps = outer;
     step->n_branches = node->n_regions;
     step->branches = branches;
-    for (int i = 0; i < node->n_out; i++)
-        slot_of(e, buffer_of(e, &node->out[i]));
+    for (int i = 0; i < node->n_out; i++) { /* the regions give their buffers back */
+        lz_buffer *buffer = buffer_of(e, &node->out[i]);
+        hold(e, buffer, &node->out[i]);
+        buffer->owner = group->sequence;
+        buffer->claimed = false;
+        slot_of(e, buffer);
+    }
     for (int i = 0; i < group->inputs.n; i++)
         buffer_of(e, group->inputs.at[i])->last = e->now;
 }

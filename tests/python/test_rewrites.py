@@ -175,3 +175,43 @@ def test_an_update_that_reads_its_target_may_have_earlier_readers(run_jax):
     product, shifted = run_jax(shift, x, w, np.int32(3))
     np.testing.assert_array_equal(product, abs(x[8:40]) @ w)
     np.testing.assert_array_equal(shifted, np.concatenate([x[:3], -x[8:40], x[35:]]))
+
+
+def test_a_branch_updates_in_place_what_nothing_else_needs(run_jax, show_jax):
+    def mark(x, trips):
+        def trip(i, x):
+            inner = [lambda: x.at[i].set(i).at[i + 1].add(x[0]), lambda: x]
+            return lax.cond(i % 3 == 0, lambda: x, lambda: lax.switch(i % 2, inner))
+
+        return lax.fori_loop(0, trips, trip, -x)
+
+    x, trips = np.arange(1, 501, dtype=np.int32), np.int32(40)
+    steps = show_jax("kernels", mark, x, trips).partition("\n\n")[0]
+    assert "case" in steps and "copy" not in steps
+    np.testing.assert_array_equal(run_jax(mark, x, trips), jax.jit(mark)(x, trips))
+
+
+@pytest.mark.parametrize("branch", range(4))
+def test_branches_may_exchange_the_buffers_that_they_are_lent(branch, run_jax):
+    def choose(i, x, y):
+        x, y = lax.optimization_barrier((-x, -y))
+        orders = [(x, y, y), (y, x, x), (x[::-1], x, y)]
+        return lax.switch(i, [*(lambda o=o: o for o in orders), lambda: (y.at[i].set(7), x + y, y)])
+
+    arguments = np.int32(branch), *rng.integers(0, 99, (2, 100), np.int32)
+    np.testing.assert_array_equal(run_jax(choose, *arguments), jax.jit(choose)(*arguments))
+
+
+def test_a_swap_needs_no_copy(run_jax, show_jax):
+    def shuffle(x, others):
+        def swap(i, x):
+            return x.at[i].set(x[others[i]]).at[others[i]].set(x[i])
+
+        return lax.fori_loop(0, len(x), swap, -x)
+
+    x, others = rng.integers(0, 300, (2, 300), np.int32)
+    want = -x
+    for i, j in enumerate(others):
+        want[[i, j]] = want[[j, i]]
+    assert "copy" not in show_jax("kernels", shuffle, x, others).partition("while")[2]
+    np.testing.assert_array_equal(run_jax(shuffle, x, others), want)
