@@ -522,6 +522,7 @@ static void encode(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_p
         else
             emit2(a, A64_REV64, out.at, in[0].at);
         break;
+    case LZ_M_PICK: assert(false); break;
     case LZ_M_CALL: call(a, m->code, m->lane); break;
     case LZ_M_LOOP: skip_loop(a, m, in); break;
     case LZ_M_LEAVE: jump_unless_first_lane(a, in[0].at); break;

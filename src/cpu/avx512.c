@@ -186,14 +186,16 @@ static void lane_op(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_
 
 /* Memory */
 
-/* The address, masked so that only that many lanes are touched. */
+/* The address, masked so that only those of that many lanes are touched that are not in a gap. */
 static x86_rm first_lanes(lz_assembler *a, const lz_minstr *m, const lz_place *in, int lanes,
                           x86_masking masking)
 {
-    int words = lanes * lz_lane_bytes(m->code.lane) / 4;
-    if (4 * words == VECTOR_BYTES)
+    int words = lz_lane_bytes(m->code.lane) / 4, bits = 0;
+    if (4 * words * lanes == VECTOR_BYTES && !m->gap)
         return x86_address_of(m, in);
-    set_mask(a, (1 << words) - 1);
+    for (int lane = 0; lane < lanes; lane += 1 + m->gap)
+        bits |= (2 * words - 1) << lane * words;
+    set_mask(a, bits);
     return masked(x86_address_of(m, in), masking);
 }
 
@@ -251,6 +253,11 @@ static void encode(lz_assembler *a, const lz_minstr *m, lz_place out, const lz_p
         x86_emit(a, m->number >= 16 ? X86_Z_SHUF_QUARTERS : X86_Z_SHUFPS, out.at, in[0].at,
                  x86_rm_of(in[0]), m->number == 32 || m->number == 8 ? 0x4e : 0xb1);
         break;
+    case LZ_M_PICK: /* the instruction overwrites the numbers */
+        x86_emit(a, X86_Z_LOAD, T0, 0, x86_rm_of(in[2]), 0);
+        x86_emit3(a, X86_Z_PERMI2D, T0, in[0].at, in[1].at);
+        x86_emit2(a, X86_Z_LOAD, out.at, T0);
+        break;
     case LZ_M_LEAVE:
         test(a, in[0].at);
         x86_emit_jump(a, X86_JZ);
@@ -272,7 +279,7 @@ const lz_isa lz_avx512 = {
     .box_register = RSI,
     .frame_register = FRAME,
     .has_indexed_addresses = true,
-    .keeps_lanes_together = true,
+    .picks_lanes = true,
     .has = has,
     .memory_operands = memory_operands,
     .trampoline = trampoline,

@@ -29,7 +29,7 @@ const lz_isa *lz_jit_isa(void)
    choice fixes the order of sums, and so depends on nothing that the threads change. */
 const lz_isa *lz_jit_isa_for(const lz_isa *widest, const lz_part *part, const lz_schedule *schedule)
 {
-    enum { FEWEST_TRIPS = 32, LEAST_WORK = 200 };
+    enum { LANES = 16, LEAST_WORK = 200 };
     if (widest != &lz_avx512)
         return widest;
     bool has_vectors = false, pays = schedule->work >= LEAST_WORK;
@@ -39,9 +39,8 @@ const lz_isa *lz_jit_isa_for(const lz_isa *widest, const lz_part *part, const lz
             continue;
         has_vectors = true;
         if (instr->code.op == LZ_K_LOOP)
-            pays &= instr->number >= FEWEST_TRIPS;
-        if (lz_is_access(instr) &&
-            !lz_are_neighbours(lz_access_across_lanes(part, schedule->flags, instr)))
+            pays &= instr->number >= 2 * LANES || instr->number == LANES;
+        if (!lz_are_nearby(lz_access_across_lanes(part, schedule->flags, instr)))
             return &lz_avx2;
     }
     return (has_vectors && pays) || lz_insists_on_avx512() ? widest : &lz_avx2;

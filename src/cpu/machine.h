@@ -35,13 +35,14 @@ typedef enum lz_mop {
     LZ_M_INSERT,      /* in[2] with `lane` loaded; without in[2], one element in every lane */
     LZ_M_PACK,        /* in[2], if any, with narrow element number `lane` loaded */
     LZ_M_UNPACK,      /* the narrow elements of in[0], one to a lane */
-    LZ_M_STORE,       /* the first `lane` lanes of in[2] */
+    LZ_M_STORE,       /* the first `lane` lanes of in[2], but for `gap` after each that it takes */
     LZ_M_EXTRACT,     /* stores `lane` of in[2] */
     /* A lane op. One that widens takes half number `lane` of in[0]; one that narrows joins in[0]
        and in[1]. A bool is as wide as what it compared, or selects. Where lz_isa.takes_number
        allows, `number` stands for in[1]. */
     LZ_M_LANES,
     LZ_M_SWAP,   /* exchanges neighbouring groups of `number` bytes */
+    LZ_M_PICK,   /* the words of in[0], and then of in[1], that the words of in[2] number */
     LZ_M_CALL,   /* lz_native_call on the call area, for `lane` lanes; it keeps all registers */
     LZ_M_LOOP,   /* begins a loop; if there is an in[0], skips it unless in[0] < in[1] */
     LZ_M_LEAVE,  /* ends the loop unless the bool in[0] */
@@ -51,7 +52,7 @@ typedef enum lz_mop {
 /* Registers are virtual, and 0 is none. Only a loop's variables are assigned more than once: before
    the loop, and at the end of a trip. */
 typedef struct lz_minstr {
-    uint8_t op, lane, shift;
+    uint8_t op, lane, shift, gap;
     lz_opcode code;
     int32_t out, in[3];
     int64_t number;
@@ -102,8 +103,9 @@ typedef struct lz_isa {
     int buffers_register, box_register, frame_register;
     bool has_indexed_addresses; /* otherwise no op on memory has an in[1] */
     bool has_masked_loads;      /* otherwise no LOAD has an in[2] */
-    /* It loads any number of neighbours at once, and takes no part that goes lane by lane. */
-    bool keeps_lanes_together;
+    /* It reaches nearby lanes through whole vectors and PICKs, and cannot reach any others. A LOAD
+       may then have any number of narrow lanes, and a STORE a gap. */
+    bool picks_lanes;
 
     bool (*has)(lz_opcode code);
     /* Whether that second operand can be part of the instruction. May be NULL. */

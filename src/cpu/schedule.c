@@ -4,12 +4,15 @@
 #include <stdlib.h>
 
 #include "base/integers.h"
+#include "runtime/processor.h"
 
-/* The cost model, in instructions. It is the same for every processor. */
+/* The cost model, in instructions. */
 enum {
     LANES = 8,
     LOOP_COST = 2,
     LANE_BY_LANE_COST = 14, /* a load whose lanes are not neighbours; a store is twice that */
+    NEARBY_COST = 12,       /* the same, but they share cache lines */
+    PICKING_COST = 4,       /* that, with AVX-512 */
     GATHERING_COST = 12,    /* combining a reduction's lanes */
     ACCUMULATING_COST = 16,
     TASK_COST = 25000, /* what makes handing a task to another thread worthwhile */
@@ -60,6 +63,17 @@ static bool varies(const lz_part *part, const uint8_t *flags, const lz_instr *in
     return any;
 }
 
+static int access_cost(const lz_part *part, const uint8_t *flags, const lz_instr *access)
+{
+    lz_lane_access lanes = lz_access_across_lanes(part, flags, access);
+    if (lz_are_neighbours(lanes))
+        return 1;
+    int load = !lz_are_nearby(lanes) ? LANE_BY_LANE_COST
+               : lz_has_avx512()     ? PICKING_COST
+                                     : NEARBY_COST;
+    return access->code.op == LZ_K_STORE ? 2 * load : load;
+}
+
 /* The instruction that adds to the loop's running total, if that is all that it carries; or 0. */
 static int accumulator_of(const lz_part *part, int loop)
 {
@@ -87,9 +101,8 @@ static double vectorize(const lz_part *part, uint8_t *flags, int loop)
             flags[at] = LZ_VARIES | LZ_ACCUMULATES;
             each = ACCUMULATING_COST;
         }
-        if (lz_is_access(instr) && flags[at] &&
-            !lz_are_neighbours(lz_access_across_lanes(part, flags, instr)))
-            each = (instr->code.op == LZ_K_STORE ? 2 : 1) * LANE_BY_LANE_COST;
+        if (lz_is_access(instr) && flags[at])
+            each = access_cost(part, flags, instr);
         if (instr->code.op == LZ_K_STORE && !stride_along(part, instr, loop))
             return INFINITY; /* the lanes would share a place, as they do a row of scratch */
         if (instr->code.op == LZ_K_PHI && head->code.detail == LZ_LOOP_REDUCTION)

@@ -6,7 +6,7 @@
 #include "kernel/kernel.h"
 #include "runtime/cancel.h"
 
-enum { LZ_GRID_AXES = 3, LZ_FAR_STRIDE = 16 };
+enum { LZ_GRID_AXES = 3, LZ_NEAR_STRIDE = 4, LZ_FAR_STRIDE = 16 };
 
 /* A box's bounds on a vector loop are multiples of this, or the loop's end. */
 enum { LZ_VECTOR_STEP = 64 };
@@ -64,6 +64,11 @@ typedef struct lz_lane_access {
 static inline bool lz_are_neighbours(lz_lane_access lanes)
 {
     return lanes.stride == 1 && !lanes.scattered;
+}
+
+static inline bool lz_are_nearby(lz_lane_access lanes)
+{
+    return lanes.stride >= -LZ_NEAR_STRIDE && lanes.stride <= LZ_NEAR_STRIDE && !lanes.scattered;
 }
 
 lz_lane_access lz_access_across_lanes(const lz_part *part, const uint8_t *flags,

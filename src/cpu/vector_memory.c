@@ -1,4 +1,6 @@
 /* Loads and stores, and their addresses. */
+#include <stdlib.h>
+
 #include "cpu/vectorizer.h"
 
 typedef struct known_address {
@@ -95,6 +97,74 @@ static lz_minstr addressed_for_lane(vectorizer *v, const lz_instr *access, lz_mi
     return displaced(v, m, lane * stride * bytes);
 }
 
+/* Short strides. The elements of a piece lie in a few spans of memory, each at most a vector long,
+   and are picked from those or into them. */
+
+typedef struct spans {
+    bool stores, wide;
+    int stride, count; /* of the piece's elements */
+    int32_t
+        picks[LZ_NEAR_STRIDE]; /* for each span, once it is made; pieces of one count share them */
+} spans;
+
+static void set_pick(vectorizer *v, bool wide, int lane, int from)
+{
+    unsigned char *bytes = v->code.constants.at[v->code.constants.n - 1].bytes;
+    for (int word = 0; word <= wide; word++)
+        bytes[4 * ((lane << wide) + word)] = (unsigned char)((from << wide) + word);
+}
+
+/* The span has elements `begin` to `end`, in order of address. When loading, it comes after what
+   has been picked so far; the second span comes after the first itself. */
+static int32_t make_picks(vectorizer *v, const spans *s, int begin, int end)
+{
+    int32_t picks = lz_vector_constant(v, false, 0, 0, 0);
+    int apart = abs(s->stride), lanes = lanes_per_piece(v, s->wide);
+    bool first_is_raw = begin <= lz_divide_up(lanes, apart);
+    for (int e = s->stores ? begin : 0; e < end; e++) {
+        int lane = s->stride > 0 ? e : s->count - 1 - e;
+        if (s->stores)
+            set_pick(v, s->wide, (e - begin) * apart, lane);
+        else
+            set_pick(v, s->wide, lane,
+                     e >= begin     ? lanes + (e - begin) * apart
+                     : first_is_raw ? e * apart
+                                    : lane);
+    }
+    return picks;
+}
+
+/* `m` addresses the piece's first lane. */
+static int32_t access_spans(vectorizer *v, spans *s, lz_minstr m, int32_t data)
+{
+    int apart = abs(s->stride), lanes = lanes_per_piece(v, s->wide),
+        bytes = lz_dtypes[m.code.detail].bytes;
+    int each = (int)lz_divide_up(lanes, apart),
+        lowest = s->stride > 0 ? 0 : (s->count - 1) * s->stride;
+    for (int begin = 0; begin < s->count; begin += each) {
+        int end = (int)lz_least(begin + each, s->count);
+        bool is_last = end == s->count, waits = !s->stores && !begin && !is_last;
+        int32_t *picks = &s->picks[begin / each];
+        if (!*picks && !waits)
+            *picks = make_picks(v, s, begin, end);
+        lz_minstr span = displaced(v, m, (lowest + begin * apart) * bytes);
+        span.lane = (uint8_t)(is_last ? (end - begin - 1) * apart + 1 : lanes);
+        if (s->stores) {
+            span.op = LZ_M_STORE;
+            span.gap = (uint8_t)(apart - 1);
+            span.in[2] = emit_vector(v, (lz_minstr){LZ_M_PICK, .in = {data, data, *picks}});
+            emit(v, span);
+        } else {
+            span.op = LZ_M_LOAD;
+            int32_t loaded = emit_vector(v, span);
+            data = waits ? loaded
+                         : emit_vector(
+                               v, (lz_minstr){LZ_M_PICK, .in = {data ?: loaded, loaded, *picks}});
+        }
+    }
+    return data;
+}
+
 value lz_access_memory(vectorizer *v, int at, int loop)
 {
     const lz_instr *access = &v->part->instrs[at];
@@ -103,13 +173,21 @@ value lz_access_memory(vectorizer *v, int at, int loop)
     lz_minstr first = addressed(v, access, loop);
     value x = blank(v, v->schedule->flags[at] & LZ_VARIES, is_wide(access->code.lane));
     int per_piece = lanes_per_piece(v, x.wide);
+    spans s = {0};
     for (int i = 0; i < x.n; i++) {
         int count = x.varies ? lanes_in(v, x.wide, i) : 1;
+        int32_t data = stores ? piece(&v->values[access->in[0]], i) : 0;
+        if (v->isa->picks_lanes && x.varies && across.stride != 1) {
+            if (count != s.count)
+                s = (spans){stores, x.wide, (int)across.stride, count, {0}};
+            x.pieces[i] = access_spans(
+                v, &s, addressed_for_lane(v, access, first, across.stride, i * per_piece), data);
+            continue;
+        }
         bool extends = !stores && lz_dtypes[access->code.detail].bytes < 4;
-        bool narrow_part = extends && count < per_piece && !v->isa->keeps_lanes_together;
+        bool narrow_part = extends && count < per_piece && !v->isa->picks_lanes;
         bool together = lz_are_neighbours(across) && !narrow_part;
         bool packs = x.varies && !together && extends;
-        int32_t data = stores ? piece(&v->values[access->in[0]], i) : 0;
         if (together && !stores && count < per_piece && v->isa->has_masked_loads)
             data = lz_vector_constant(v, x.wide, count, -1, 0);
         for (int lane = 0; lane < (together ? 1 : count); lane++) {

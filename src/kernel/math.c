@@ -70,6 +70,13 @@ static lz_expr *at_least(lz_kernel_builder *k, lz_expr *x, double limit)
     return lz_k2(k, LZ_K_GREATER, like(k, x, limit), x);
 }
 
+/* y, unless it is so rare a case that the function is called. */
+static lz_expr *patched(lz_kernel_builder *k, lz_kop function, lz_expr *is_rare, lz_expr *y,
+                        lz_expr *x)
+{
+    return lz_kemit(k, (lz_opcode){LZ_K_PATCH, LZ_LANE_F32, .detail = function}, is_rare, y, x);
+}
+
 static lz_expr *horner(lz_kernel_builder *k, lz_expr *x, polynomial p)
 {
     lz_expr *sum = like(k, x, p.coefficients[0]);
@@ -78,31 +85,52 @@ static lz_expr *horner(lz_kernel_builder *k, lz_expr *x, polynomial p)
     return sum;
 }
 
-/* exp(x) is the result times 2^n. The low bits of *exponent get n + bias. */
-static lz_expr *exp_unscaled(lz_kernel_builder *k, lz_expr *x, int bias, lz_expr **exponent)
+static polynomial exp_on_half_ln2(bool for_f32)
 {
-    polynomial on_half_ln2 =
-        is_f32(x) ? POLYNOMIAL(0.00138209644f, 0.00836867187f, 0.0416682623f, 0.166665211f,
-                               0.49999994f, 1, 1)
-                  : POLYNOMIAL(2.5028729317919366e-08, 2.763142168600706e-07,
-                               2.7557494819678554e-06, 2.480148945087971e-05,
-                               0.00019841269610495547, 0.0013888888947630991, 0.008333333333445587,
-                               0.04166666666651219, 0.1666666666666649, 0.5000000000000013, 1, 1);
+    static const double single[] = {
+        0.00138209644f, 0.00836867187f, 0.0416682623f, 0.166665211f, 0.49999994f, 1, 1};
+    static const double twice[] = {2.5028729317919366e-08,
+                                   2.763142168600706e-07,
+                                   2.7557494819678554e-06,
+                                   2.480148945087971e-05,
+                                   0.00019841269610495547,
+                                   0.0013888888947630991,
+                                   0.008333333333445587,
+                                   0.04166666666651219,
+                                   0.1666666666666649,
+                                   0.5000000000000013,
+                                   1,
+                                   1};
+    return for_f32 ? (polynomial){LZ_COUNT_OF(single), single}
+                   : (polynomial){LZ_COUNT_OF(twice), twice};
+}
+
+/* x = n * ln(2) + r, where r is high + n * low. The low bits of `exponent` have n + bias. */
+typedef struct in_octaves {
+    lz_expr *n, *exponent, *high, *low, *r;
+} in_octaves;
+
+static in_octaves count_octaves(lz_kernel_builder *k, lz_expr *x, int bias)
+{
     const double *ln2 = is_f32(x) ? LN2_F32 : LN2_F64;
     double rounder = (is_f32(x) ? ROUNDER_F32 : ROUNDER_F64) + bias;
     lz_expr *rounded = fused(k, x, like(k, x, M_LOG2E), like(k, x, rounder));
-    lz_expr *n = lz_k2f(k, LZ_K_SUB, rounded, rounder);
-    lz_expr *r = fused(k, n, like(k, x, -ln2[1]), fused(k, n, like(k, x, -ln2[0]), x));
-    *exponent = bits_of(k, rounded);
-    return horner(k, r, on_half_ln2);
+    lz_expr *n = lz_k2f(k, LZ_K_SUB, rounded, rounder), *low = like(k, x, -ln2[1]);
+    lz_expr *high = fused(k, n, like(k, x, -ln2[0]), x);
+    return (in_octaves){n, bits_of(k, rounded), high, low, fused(k, n, low, high)};
 }
 
-/* For an x whose result is a normal number. */
-static lz_expr *exp_modest(lz_kernel_builder *k, lz_expr *x)
+static lz_expr *power_of_two(lz_kernel_builder *k, lz_expr *biased_exponent, const lz_expr *kind)
 {
-    lz_expr *exponent, *fraction = exp_unscaled(k, x, exponent_bias(x), &exponent);
-    return lz_k2(k, LZ_K_MUL, fraction,
-                 float_of(k, lz_k2i(k, LZ_K_SHL, exponent, mantissa_bits(x))));
+    return float_of(k, lz_k2i(k, LZ_K_SHL, biased_exponent, mantissa_bits(kind)));
+}
+
+/* For an x whose result is a normal number. One that will be rounded to f32 takes fewer terms. */
+static lz_expr *exp_modest(lz_kernel_builder *k, lz_expr *x, bool for_f32)
+{
+    in_octaves o = count_octaves(k, x, exponent_bias(x));
+    lz_expr *fraction = horner(k, o.r, exp_on_half_ln2(for_f32));
+    return lz_k2(k, LZ_K_MUL, fraction, power_of_two(k, o.exponent, x));
 }
 
 /* 2^n is applied in two halves, so that results overflow and underflow as they should. At the lower
@@ -110,11 +138,27 @@ static lz_expr *exp_modest(lz_kernel_builder *k, lz_expr *x)
 static lz_expr *exponential(lz_kernel_builder *k, lz_expr *x)
 {
     x = at_least(k, at_most(k, x, is_f32(x) ? 89 : 710), is_f32(x) ? -176 : -1418);
-    lz_expr *twice, *fraction = exp_unscaled(k, x, 2 * exponent_bias(x), &twice);
+    in_octaves o = count_octaves(k, x, 2 * exponent_bias(x));
+    lz_expr *twice = o.exponent, *fraction = horner(k, o.r, exp_on_half_ln2(is_f32(x)));
     lz_expr *half = lz_k2i(k, LZ_K_SHL, lz_k2i(k, LZ_K_SHR, twice, 1), mantissa_bits(x));
     lz_expr *other_half = lz_k2(k, LZ_K_SUB, lz_k2i(k, LZ_K_SHL, twice, mantissa_bits(x)), half);
     return lz_k2(k, LZ_K_MUL, lz_k2(k, LZ_K_MUL, fraction, float_of(k, half)),
                  float_of(k, other_half));
+}
+
+/* With h = 2^(n - 1), which cannot overflow, it is 2 (h - 1/2 + h expm1(r)). The large part of
+   expm1(r) is added exactly. */
+static lz_expr *exp_minus_one(lz_kernel_builder *k, lz_expr *x)
+{
+    polynomial past_linear = exp_on_half_ln2(is_f32(x));
+    past_linear.n -= 2;
+    in_octaves o = count_octaves(k, at_least(k, at_most(k, x, is_f32(x) ? 89 : 710), -40),
+                                 exponent_bias(x) - 1);
+    lz_expr *h = power_of_two(k, o.exponent, x), *square = lz_k2(k, LZ_K_MUL, o.r, o.r);
+    lz_expr *small = fused(k, horner(k, o.r, past_linear), square, lz_k2(k, LZ_K_MUL, o.n, o.low));
+    lz_expr *y = fused(k, h, small, fused(k, h, o.high, lz_k2f(k, LZ_K_SUB, h, 0.5)));
+    return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, lz_kabs(k, x), 0x1p-60), x,
+                 lz_k2(k, LZ_K_ADD, y, y));
 }
 
 /* log(u), given y, which is that if u is a positive finite number. */
@@ -210,7 +254,7 @@ static lz_expr *hyperbolic_tangent(lz_kernel_builder *k, lz_expr *x)
     lz_expr *a = at_most(k, lz_kabs(k, x), is_f32(x) ? 10 : 20), *square = lz_k2(k, LZ_K_MUL, a, a);
     lz_expr *tail = lz_k2(k, LZ_K_MUL, horner(k, square, to_five_eighths), square);
     lz_expr *near = fused(k, tail, a, a);
-    lz_expr *sum = lz_k2f(k, LZ_K_ADD, exp_modest(k, lz_k2(k, LZ_K_ADD, a, a)), 1);
+    lz_expr *sum = lz_k2f(k, LZ_K_ADD, exp_modest(k, lz_k2(k, LZ_K_ADD, a, a), is_f32(x)), 1);
     lz_expr *far = lz_k2f(k, LZ_K_ADD, lz_k2(k, LZ_K_DIV, like(k, x, -2), sum), 1);
     return odd(k, x, 0.625f, near, far);
 }
@@ -245,7 +289,49 @@ static lz_expr *error_function(lz_kernel_builder *k, lz_expr *x)
                          0.11283791670942442, -0.37612638903183454, 0.12837916709551256);
     lz_expr *a = at_most(k, lz_kabs(k, x), is_f32(x) ? 4 : 6);
     lz_expr *near = fused(k, horner(k, lz_k2(k, LZ_K_MUL, a, a), to_one), a, a);
-    return odd(k, x, 1, near, lz_k2(k, LZ_K_SUB, like(k, x, 1), exp_modest(k, log_erfc(k, a))));
+    return odd(k, x, 1, near,
+               lz_k2(k, LZ_K_SUB, like(k, x, 1), exp_modest(k, log_erfc(k, a), is_f32(x))));
+}
+
+/* f64 has room for the large logarithm, and the one rounding makes subnormal results. */
+static lz_expr *complementary_error_f32(lz_kernel_builder *k, lz_expr *x)
+{
+    polynomial log_over_a =
+        POLYNOMIAL(5.324848086205297e-15, -5.049728810091437e-13, 2.2104500246845245e-11,
+                   -5.926242003163141e-10, 1.0887987261522199e-08, -1.4530682735436555e-07,
+                   1.4563179524380698e-06, -1.116631069145184e-05, 6.595302295647081e-05,
+                   -0.00029789134167981915, 0.0009921417595779823, -0.0021182733585090856,
+                   0.0005131322834751526, 0.01898869066220611, -0.10273670546703596,
+                   -0.6366235667933486, -1.1283791508207646);
+    lz_expr *a = lz_kcast(k, LZ_K_CONVERT, LZ_LANE_F64, at_most(k, lz_kabs(k, x), 10.1f));
+    lz_expr *y = exp_modest(k, lz_k2(k, LZ_K_MUL, horner(k, a, log_over_a), a), true);
+    y = lz_kcast(k, LZ_K_CONVERT, LZ_LANE_F32, y);
+    return lz_k3(k, LZ_K_SELECT, lz_k2f(k, LZ_K_LT, x, 0), lz_k2(k, LZ_K_SUB, number(k, 2), y), y);
+}
+
+/* Stirling's series at x + 8, less the logarithm of the eight factors between, all in f64. That
+   cancels too much just beside 1 and 2, which are left to the C library, as is any x below 0. */
+static lz_expr *log_gamma_f32(lz_kernel_builder *k, lz_expr *x)
+{
+    polynomial stirling =
+        POLYNOMIAL(-691.0 / 360360, 1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12);
+    lz_expr *a = lz_kcast(k, LZ_K_CONVERT, LZ_LANE_F64, x), *t = lz_k2f(k, LZ_K_ADD, a, 8);
+    lz_expr *outermost = lz_k2(k, LZ_K_MUL, a, lz_k2f(k, LZ_K_ADD, a, 7)), *factors = outermost;
+    for (int i = 1; i < 4; i++) /* (a + i) (a + 7 - i) */
+        factors = lz_k2(k, LZ_K_MUL, factors, lz_k2f(k, LZ_K_ADD, outermost, i * (7 - i)));
+    lz_expr *inverse = lz_k2(k, LZ_K_DIV, like(k, a, 1), t);
+    lz_expr *y = fused(k, horner(k, lz_k2(k, LZ_K_MUL, inverse, inverse), stirling), inverse,
+                       lz_k2(k, LZ_K_SUB, like(k, a, log(2 * M_PI) / 2), t));
+    y = fused(k, lz_k2f(k, LZ_K_SUB, t, 0.5), log_f64(k, t), y);
+    y = lz_kcast(k, LZ_K_CONVERT, LZ_LANE_F32, lz_k2(k, LZ_K_SUB, y, log_f64(k, factors)));
+
+    lz_expr *size = lz_kabs(k, y), *is_root = lz_k2f(k, LZ_K_LT, size, 1e-10);
+    lz_expr *holds =
+        lz_k2(k, LZ_K_AND, lz_k2(k, LZ_K_LT, number(k, 0), x), lz_k2f(k, LZ_K_LT, x, 0x1p100));
+    holds = lz_k2(k, LZ_K_AND, holds,
+                  lz_k2(k, LZ_K_OR, is_root, lz_k2(k, LZ_K_LT, number(k, 1e-5), size)));
+    return patched(k, LZ_K_LGAMMA, lz_knot(k, holds),
+                   lz_k3(k, LZ_K_SELECT, is_root, number(k, 0), y), x);
 }
 
 /* |x| = n * pi + r for the sine, and (n - 1/2) * pi + r for the cosine; either is then sin(r), with
@@ -270,18 +356,20 @@ static lz_expr *sine_f32(lz_kernel_builder *k, lz_kop function, lz_expr *x)
     y = at_least(k, at_most(k, y, 1), -1); /* rounding may take it just past a peak */
     lz_expr *sign = float_of(k, lz_k2i(k, LZ_K_SHL, bits_of(k, rounded), 31));
     y = lz_k2(k, LZ_K_XOR, y, cosine ? sign : lz_k2(k, LZ_K_XOR, sign, lz_ksign_bit(k, x)));
-    return lz_kemit(k, (lz_opcode){LZ_K_PATCH, LZ_LANE_F32, .detail = function},
-                    lz_k2(k, LZ_K_LT, number(k, 0x1p15f), a), y, x);
+    return patched(k, function, lz_k2(k, LZ_K_LT, number(k, 0x1p15f), a), y, x);
 }
 
 lz_expr *lz_kfunction(lz_kernel_builder *k, lz_kop function, lz_expr *x)
 {
     switch (k->own_functions ? LZ_K_NONE : function) {
     case LZ_K_EXP: return exponential(k, x);
+    case LZ_K_EXPM1: return exp_minus_one(k, x);
     case LZ_K_LOG: return is_f32(x) ? log_f32(k, x) : log_f64(k, x);
     case LZ_K_LOG1P: return is_f32(x) ? log1p_f32(k, x) : lz_k1(k, function, x);
     case LZ_K_TANH: return hyperbolic_tangent(k, x);
     case LZ_K_ERF: return error_function(k, x);
+    case LZ_K_ERFC: return is_f32(x) ? complementary_error_f32(k, x) : lz_k1(k, function, x);
+    case LZ_K_LGAMMA: return is_f32(x) ? log_gamma_f32(k, x) : lz_k1(k, function, x);
     case LZ_K_SIN:
     case LZ_K_COS: return is_f32(x) ? sine_f32(k, function, x) : lz_k1(k, function, x);
     default: return lz_k1(k, function, x);

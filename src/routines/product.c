@@ -149,7 +149,7 @@ static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64
     } else if (is_large) {
         /* A wide b is read in a few long streams at a time, which is what the processor can
            prefetch. With more rows to multiply, longer blocks repay a slower stream. */
-        bool in_cache = rows <= 2 && b_bytes <= CACHED_BYTES;
+        bool in_cache = b_bytes <= CACHED_BYTES;
         plan->b_access = in_cache ? LZ_B_ANYWHERE : LZ_B_STREAMED;
         plan->interleaves = rows <= 2;
         depth_limit = rows > 2 ? 32 : in_cache ? 8 : 4;

@@ -103,3 +103,13 @@ func.func @main(%zero: tensor<i32>) {
   check.expect_eq_const %total, dense<9945> : tensor<i32>
   return
 }
+
+// -----
+// Planning went through each band of the image.
+// compiles
+func.func @main(%x: tensor<1x1099511627776x2x3xf32>, %w: tensor<1x3x3x5xf32>) -> tensor<1x1099511627776x2x5xf32> {
+  %y = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f], window = {pad = [[0, 0], [1, 1]]}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<1x1099511627776x2x3xf32>, tensor<1x3x3x5xf32>) -> tensor<1x1099511627776x2x5xf32>
+  return %y : tensor<1x1099511627776x2x5xf32>
+}

@@ -137,7 +137,7 @@ static void convolve_phases(const lz_conv *conv, int64_t phases, lz_conv_buffers
 /* Bands. With a small kernel, staging the whole input can cost as much as the arithmetic. So each
    task stages and convolves a few lines of one image, which stay in its cache. */
 
-enum { BAND_BYTES = 256 << 10, MAX_BAND_WEIGHTS = 16 << 10, MIN_BANDS = 8 };
+enum { BAND_BYTES = 256 << 10, MAX_BAND_WEIGHTS = 16 << 10, MIN_BANDS = 8, MAX_BANDS = 4096 };
 
 typedef struct bands {
     const lz_conv *conv;
@@ -177,7 +177,7 @@ static bands plan_bands(const lz_conv *conv, const lz_conv_method *method)
     double line_bytes = (line_inputs + (double)line_outputs) * (double)lz_dtype_size(conv->dtype);
     int64_t overlap = (first->kernel_size - 1) * first->kernel_dilation / first->step;
     int64_t lines = lz_greatest(1 + (int64_t)(BAND_BYTES / line_bytes), 2 * overlap);
-    int64_t per_image = lz_divide_up(first->output_size, lines);
+    int64_t per_image = lz_least(lz_divide_up(first->output_size, lines), MAX_BANDS);
     if (conv->batch * per_image < MIN_BANDS ||
         line_bytes * (double)first->output_size < BAND_BYTES / 4.0)
         return b;
