@@ -87,8 +87,10 @@ value lz_apply_lanes(vectorizer *v, lz_opcode code, const value *a, const value 
         y.wide = wide;
         return y;
     }
-    if (!v->isa->has(code))
-        return call_for(v, code, in, varies);
+    if (!v->isa->has(code)) {
+        value y;
+        return lz_follow_recipe(v, code, in, &y) ? y : call_for(v, code, in, varies);
+    }
     if (code.lane != LZ_LANE_BOOL && is_wide(code.lane) != wide)
         return resize(v, code, a);
 

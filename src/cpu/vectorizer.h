@@ -118,6 +118,11 @@ value lz_with_width(vectorizer *v, const value *x, bool wide);
 value lz_apply_lanes(vectorizer *v, lz_opcode code, const value *a, const value *b, const value *c);
 int32_t lz_lane_to_scalar(vectorizer *v, const value *x, int lane);
 
+/* vector_recipes.c */
+
+/* Makes the op of others, if there is a recipe for that. */
+bool lz_follow_recipe(vectorizer *v, lz_opcode code, const value *const *in, value *result);
+
 /* vector_memory.c */
 
 /* The access's buffer, plus those terms with atoms before `limit` that have scalar registers. The

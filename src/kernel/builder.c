@@ -125,6 +125,20 @@ static lz_expr *divide_signed(lz_kernel_builder *k, lz_expr *x, lz_expr *divisor
     return lz_k2(k, LZ_K_SUB, lz_k2(k, LZ_K_XOR, quotient, sign), sign);
 }
 
+/* The bits that may be set in an integer. */
+static uint64_t possible_bits(const lz_expr *x)
+{
+    uint64_t all = lz_lane_of(x) == LZ_LANE_I64 ? UINT64_MAX : UINT32_MAX;
+    if (x->code.op == LZ_K_LOAD && lz_dtype_is(x->code.detail, LZ_UNSIGNED))
+        return UINT64_MAX >> (64 - lz_dtypes[x->code.detail].bits);
+    if ((x->code.op != LZ_K_AND && x->code.op != LZ_K_SHR) || !lz_is_const(x->in[1]))
+        return all;
+    uint64_t c = (uint64_t)x->in[1]->number;
+    if (x->code.op == LZ_K_AND)
+        return c;
+    return c >= 64 ? 0 : (x->in[0]->code.op == LZ_K_SHR ? all : possible_bits(x->in[0])) >> c;
+}
+
 static lz_expr *simplify_integer(lz_kernel_builder *k, lz_kop op, lz_expr *x, lz_expr *c)
 {
     uint64_t bits = (uint64_t)c->number;
@@ -132,7 +146,7 @@ static lz_expr *simplify_integer(lz_kernel_builder *k, lz_kop op, lz_expr *x, lz
     bool power = is_power_of_two(bits), cheap = power || (bits && lz_lane_of(c) == LZ_LANE_I32);
     switch (op) {
     case LZ_K_OR: return !bits ? x : value == -1 ? c : NULL;
-    case LZ_K_AND: return !bits ? c : value == -1 ? x : NULL;
+    case LZ_K_AND: return !bits ? c : possible_bits(x) & ~bits ? NULL : x;
     case LZ_K_XOR:
         if (x->code.op == LZ_K_XOR && x->in[1] == c)
             return x->in[0];
@@ -177,6 +191,12 @@ static lz_expr *simplify_float(lz_kernel_builder *k, lz_kop op, lz_expr *x, lz_e
         if (n.bits << (single ? 41 : 12) || value < 0x1p-100 || value > 0x1p100)
             return NULL;
         return lz_k2f(k, LZ_K_MUL, x, 1 / value);
+    case LZ_K_REM: /* and so are the whole multiples of one */
+        if (n.bits << (single ? 41 : 12) || value < 1 || value > 0x1p100)
+            return NULL;
+        lz_expr *size = lz_kabs(k, x), *times = lz_k1(k, LZ_K_FLOOR, lz_k2(k, LZ_K_DIV, size, c));
+        lz_expr *rest = lz_k2(k, LZ_K_SUB, size, lz_k2(k, LZ_K_MUL, times, c));
+        return lz_k2(k, LZ_K_OR, rest, lz_ksign_bit(k, x));
     case LZ_K_MIN: /* these give x if it is NaN or equal, which is wrong only between zeros */
         return value != 0 || !n.bits ? lz_k2(k, LZ_K_LESSER, c, x) : NULL;
     case LZ_K_MAX:

@@ -259,6 +259,16 @@ static lz_expr *hyperbolic_tangent(lz_kernel_builder *k, lz_expr *x)
     return odd(k, x, 0.625f, near, far);
 }
 
+/* From a quarter of exp(|x|), which overflows no sooner than the result. */
+static lz_expr *hyperbolic_cosine(lz_kernel_builder *k, lz_expr *x)
+{
+    in_octaves o =
+        count_octaves(k, at_most(k, lz_kabs(k, x), is_f32(x) ? 89.5 : 710.6), exponent_bias(x) - 2);
+    lz_expr *quarter = lz_k2(k, LZ_K_MUL, horner(k, o.r, exp_on_half_ln2(is_f32(x))),
+                             power_of_two(k, o.exponent, x));
+    return fused(k, quarter, like(k, x, 2), lz_k2(k, LZ_K_DIV, like(k, x, 0.125), quarter));
+}
+
 /* log(erfc(a)), from 1 to where erf(a) rounds to 1. */
 static lz_expr *log_erfc(lz_kernel_builder *k, lz_expr *a)
 {
@@ -366,6 +376,7 @@ lz_expr *lz_kfunction(lz_kernel_builder *k, lz_kop function, lz_expr *x)
     case LZ_K_EXPM1: return exp_minus_one(k, x);
     case LZ_K_LOG: return is_f32(x) ? log_f32(k, x) : log_f64(k, x);
     case LZ_K_LOG1P: return is_f32(x) ? log1p_f32(k, x) : lz_k1(k, function, x);
+    case LZ_K_COSH: return hyperbolic_cosine(k, x);
     case LZ_K_TANH: return hyperbolic_tangent(k, x);
     case LZ_K_ERF: return error_function(k, x);
     case LZ_K_ERFC: return is_f32(x) ? complementary_error_f32(k, x) : lz_k1(k, function, x);

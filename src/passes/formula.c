@@ -18,7 +18,7 @@ static const struct {
     {"abs", LZ_OP_ABS}, {"min", LZ_OP_MINIMUM}, {"max", LZ_OP_MAXIMUM}, {"floor", LZ_OP_FLOOR},
     {"round", LZ_OP_ROUND_NEAREST_EVEN}, {"finite", LZ_OP_IS_FINITE}, {"mulhi", LZ_OP_MULHI},
     {"complex", LZ_OP_COMPLEX}, {"real", LZ_OP_REAL}, {"imag", LZ_OP_IMAG}, {"conj", LZ_OP_CONJ},
-    {"sqrt", LZ_OP_SQRT}, {"cbrt", LZ_OP_CBRT}, {"lgamma", LZ_OP_LGAMMA},
+    {"sqrt", LZ_OP_SQRT}, {"rsqrt", LZ_OP_RSQRT}, {"cbrt", LZ_OP_CBRT}, {"lgamma", LZ_OP_LGAMMA},
     {"exp", LZ_OP_EXPONENTIAL}, {"expm1", LZ_OP_EXPONENTIAL_MINUS_ONE},
     {"log", LZ_OP_LOG}, {"log1p", LZ_OP_LOG_PLUS_ONE},
     {"sin", LZ_OP_SINE}, {"cos", LZ_OP_COSINE}, {"tan", LZ_OP_TAN}, {"atan2", LZ_OP_ATAN2},

@@ -132,6 +132,15 @@ def convert_through(run_text, x, element, wide):
     return run_text(text, x)[0].tolist()
 
 
+@pytest.mark.parametrize("element", [name for name in NARROW_FLOATS if name != "f8E8M0FNU"])
+def test_f32_is_rounded_on_either_side_of_every_tie(run_text, element):
+    x = ((np.arange(1 << 16, dtype="u4") << 16)[:, None] + np.array([0, 1, 0xFFFF], "u4")).view("f4").ravel()
+    got = np.array(convert_through(run_text, x, element, "f4"), "f4")
+    want = x.astype(NARROW_FLOATS[element]).astype("f4")
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
 @pytest.mark.parametrize("signed", [True, False])
 @pytest.mark.parametrize("bits", [4, 8, 16, 32, 64])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

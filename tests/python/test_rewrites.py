@@ -215,3 +215,38 @@ def test_a_swap_needs_no_copy(run_jax, show_jax):
         want[[i, j]] = want[[j, i]]
     assert "copy" not in show_jax("kernels", shuffle, x, others).partition("while")[2]
     np.testing.assert_array_equal(run_jax(shuffle, x, others), want)
+
+
+BY_CONSTANTS = [(lax.pow, np.float_power, y) for y in (-1, 0.5, -0.5)]
+BY_CONSTANTS += [(lax.rem, np.fmod, y) for y in (1, 8, 2.0**80)]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("op, reference, y", BY_CONSTANTS)
+def test_simple_powers_and_remainders_need_no_call(op, reference, y, run_jax, show_jax):
+    def apply(x):
+        return op(x, np.float32(y))
+
+    x = rng.integers(0, 1 << 32, 5000, np.uint32).view("f4")
+    x[:7] = 0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -8
+    got, want = run_jax(apply, x), reference(x, np.full(x.shape, y, "f8")).astype("f4")
+    assert f"= {op.__name__} " not in show_jax("kernels", apply, x)
+    np.testing.assert_allclose(got, want, rtol=2e-7 if y == -0.5 else 0)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("guard", ["start", "end"])
+def test_short_strides_reach_only_their_own_elements(dtype, guard, run_jax):
+    def shuffle(*lines, xp=jnp):
+        return [
+            [lax.slice(x, (0,), x.shape, (n,)) + 1, lax.slice(x[::-1], (0,), x.shape, (n,)) + 1]
+            + [xp.stack([x + i for i in range(n)], -1), xp.stack([x + i for i in range(n)], -1)[::-1]]
+            for x in lines
+            for n in (1, 2, 3, 4)
+        ]
+
+    lines = [rng.integers(0, 100, length).astype(dtype) for length in (1, 13, 37, 1009)]
+    with jax.enable_x64():
+        got = run_jax(shuffle, *lines, env={"LAZULI_ISA": "avx512", "LAZULI_GUARD": guard})
+        jax.tree.map(np.testing.assert_array_equal, got, shuffle(*lines, xp=np))

@@ -71,8 +71,13 @@ INLINE void multiply_rows(const lz_block *block, variant v, int64_t row, int hei
     int rest = (int)(block->columns & (PANEL - 1));
     int64_t column = 0, end = block->columns - rest;
     if (v.ragged) {
-        for (; PANEL_VECTORS > 2 && rest >= 2 * LANES; rest -= 2 * LANES, end += 2 * LANES)
+        int whole = PANEL_VECTORS > 2 && rest >= 2 * LANES ? rest / LANES : 0;
+        if (whole == 3)
+            multiply_tile(block, v, row, end, height, 3, LANES);
+        else if (whole)
             multiply_tile(block, v, row, end, height, 2, LANES);
+        rest -= whole * LANES;
+        end += whole * LANES;
         if (rest > LANES)
             multiply_tile(block, v, row, end, height, 2, rest & (LANES - 1));
         else if (PANEL_VECTORS == 2 || rest)
