@@ -10,8 +10,9 @@ enum { BATCH = 256 };
 typedef struct job {
     lz_lowering *l;
     const lz_node *node;
-    const lz_index *first; /* the window, or a batch's first */
-    int64_t batch;
+    const lz_index *first;   /* the window, or a batch's first */
+    const lz_index *element; /* of each window, if its loop is the outer one */
+    int64_t windows, batch;
     lz_memory *noted; /* a batch's places, whether they are in bounds, and each operand's values */
 } job;
 
@@ -108,6 +109,28 @@ static void scatter_window(void *context, const lz_index *trip)
                  window_count(j->node), scatter_element, j);
 }
 
+/* An element of every window at a time. Unless windows straddle, their different elements never
+   meet. If the windows are columns, this keeps to one row at a time, and threads share the rows. */
+
+static bool has_columns(const lz_node *node)
+{
+    return window_count(node) > 1 && !may_straddle(node) &&
+           lz_ints_find(lz_attr_ints(node, LZ_A_WINDOW_AXES), updates_of(node).rank - 1) < 0;
+}
+
+static void scatter_within_row(void *context, const lz_index *trip)
+{
+    job *j = context;
+    apply_update(j, find_update(j, trip, j->element));
+}
+
+static void scatter_row(void *context, const lz_index *trip)
+{
+    job *j = context;
+    j->element = trip;
+    lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, j->windows, scatter_within_row, j);
+}
+
 /* A batch at a time */
 
 static void note_update(void *context, const lz_index *trip)
@@ -144,7 +167,7 @@ static void scatter_batch(void *context, const lz_index *trip)
     lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, j->batch, apply_noted, j);
 }
 
-static void scatter_in_batches(job *j, int64_t windows)
+static void scatter_in_batches(job *j)
 {
     lz_kernel_builder *k = &j->l->k;
     j->noted = LZ_NEW(k->arena, lz_memory, 2 + j->node->n_out);
@@ -152,9 +175,9 @@ static void scatter_in_batches(job *j, int64_t windows)
         j->noted[i] = (lz_memory){i < 2 ? LZ_I32 : lz_storage_for(j->node->out[i - 2].type.dtype),
                                   .count = BATCH};
     j->batch = BATCH;
-    lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, windows / BATCH, scatter_batch, j);
-    if ((j->batch = windows % BATCH))
-        scatter_batch(j, lz_index_constant(k, windows / BATCH));
+    lz_nest_loop(&j->l->k, LZ_LOOP_SEQUENTIAL, j->windows / BATCH, scatter_batch, j);
+    if ((j->batch = j->windows % BATCH))
+        scatter_batch(j, lz_index_constant(k, j->windows / BATCH));
 }
 
 void lz_lower_scatter(lz_lowering *l, const lz_node *node)
@@ -162,10 +185,13 @@ void lz_lower_scatter(lz_lowering *l, const lz_node *node)
     job j = {.l = l, .node = node};
     for (int i = 0; i < node->n_out; i++)
         lz_binding_of(l, &node->out[i])->memory->rewritten = true;
-    int64_t windows = lz_type_elements(updates_of(node)) / window_count(node);
-    if (window_count(node) == 1 && windows >= 4 * BATCH && lz_count_of(node->out) <= INT32_MAX &&
-        !l->traits.filling_threads)
-        scatter_in_batches(&j, windows);
+    j.windows = lz_type_elements(updates_of(node)) / window_count(node);
+    bool on_cpu = !l->traits.filling_threads;
+    if (on_cpu && window_count(node) == 1 && j.windows >= 4 * BATCH &&
+        lz_count_of(node->out) <= INT32_MAX)
+        scatter_in_batches(&j);
+    else if (on_cpu && has_columns(node))
+        lz_nest_loop(&l->k, LZ_LOOP_PARALLEL, window_count(node), scatter_row, &j);
     else
-        lz_nest_loop(&l->k, LZ_LOOP_SEQUENTIAL, windows, scatter_window, &j);
+        lz_nest_loop(&l->k, LZ_LOOP_SEQUENTIAL, j.windows, scatter_window, &j);
 }

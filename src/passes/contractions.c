@@ -158,7 +158,7 @@ static lz_value *multiply_as_floats(lz_builder *b, const lz_node *node, int64_t 
 
 bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    enum { SHALLOWEST = 3, FEWEST_PRODUCTS = 65 };
+    enum { SHALLOWEST = 3, FEWEST_PRODUCTS = 65, FEWEST_IN_MANY_VECTORS = 4096, MANY = 64 };
     lz_value *x = node->in[0], *y = node->in[1];
     if (!lz_count_of(x))
         return lz_give(results, lz_build_int(b, node->out->type, 0));
@@ -176,8 +176,11 @@ bool lz_rule_dot_general(lz_builder *b, const lz_node *node, lz_value **results)
         (*results = multiply_as_floats(b, node, depth)))
         return true;
     lz_dtype dtype = working_dtype(node);
-    bool routine = lz_dtype_is(dtype, LZ_FLOAT) && places > 1 && depth >= SHALLOWEST &&
-                   (double)places * (double)depth >= FEWEST_PRODUCTS;
+    /* A routine's cost for each batch is more than a small matrix times a vector can repay. */
+    bool many_vectors = !of_matrices && lz_size_along(x, x_batch) >= MANY;
+    bool routine =
+        lz_dtype_is(dtype, LZ_FLOAT) && places > 1 && depth >= SHALLOWEST &&
+        (double)places * (double)depth >= (many_vectors ? FEWEST_IN_MANY_VECTORS : FEWEST_PRODUCTS);
     if (routine && lz_traits_of(b)->narrow_products &&
         (has_one_dtype(node, LZ_F16) || has_one_dtype(node, LZ_BF16)))
         dtype = node->out->type.dtype;

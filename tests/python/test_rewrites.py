@@ -250,3 +250,21 @@ def test_short_strides_reach_only_their_own_elements(dtype, guard, run_jax):
     with jax.enable_x64():
         got = run_jax(shuffle, *lines, env={"LAZULI_ISA": "avx512", "LAZULI_GUARD": guard})
         jax.tree.map(np.testing.assert_array_equal, got, shuffle(*lines, xp=np))
+
+
+def test_columns_are_scattered_a_row_at_a_time_and_in_order(run_jax, show_jax):
+    def scatter(x, places, columns):
+        return x.at[:, places].set(columns, mode="drop")
+
+    x, columns = (rng.integers(0, 99, (300, width), np.int32) for width in (50, 400))
+    places, want = rng.integers(0, 55, 400, np.int32), x.copy()
+    for place, column in zip(places[places < 50], columns.T[places < 50], strict=True):
+        want[:, place] = column
+    assert "< 300\n    sequential" in show_jax("kernels", scatter, x, places, columns)
+    np.testing.assert_array_equal(run_jax(scatter, x, places, columns), want)
+
+
+def test_many_small_matrices_times_vectors_are_one_kernel(run_jax, optimized):
+    a, x = (rng.integers(-9, 9, (100, 7, depth)).astype("f4") for depth in (20, 1))
+    assert "dot_general" not in optimized(jnp.matmul, a.mT, x)
+    np.testing.assert_array_equal(run_jax(jnp.matmul, a.mT, x), a.mT @ x)
