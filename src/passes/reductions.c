@@ -126,7 +126,7 @@ bool lz_rule_reduce(lz_builder *b, const lz_node *node, lz_value **results)
         return true;
     }
 
-    if (lz_split_extreme(b, node, results))
+    if (lz_split_extreme(b, node, results) || lz_split_components(b, node, results))
         return true;
 
     int64_t columns =

@@ -95,8 +95,8 @@ lz_value *lz_build_tridiagonal_solve(lz_builder *b, lz_value *const *diagonals, 
 /* A custom call whose result has the type of its operand. */
 lz_value *lz_build_call_on(lz_builder *b, const char *target, lz_value *x);
 
-/* A part of the rule for reduce, for an argmax or an argmin. */
-lz_rule lz_split_extreme;
+/* Parts of the rule for reduce: for an argmax or an argmin, and for sums of short vectors. */
+lz_rule lz_split_extreme, lz_split_components;
 
 /* Whether the node makes one element, from at most one of each operand. */
 bool lz_is_scalar_step(const lz_node *node);

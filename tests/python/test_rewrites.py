@@ -268,3 +268,15 @@ def test_many_small_matrices_times_vectors_are_one_kernel(run_jax, optimized):
     a, x = (rng.integers(-9, 9, (100, 7, depth)).astype("f4") for depth in (20, 1))
     assert "dot_general" not in optimized(jnp.matmul, a.mT, x)
     np.testing.assert_array_equal(run_jax(jnp.matmul, a.mT, x), a.mT @ x)
+
+
+@pytest.mark.parametrize("shape", [(70, 3), (2, 100, 2), (20000, 4)])
+def test_a_weighted_sum_of_short_vectors_stores_no_weights(shape, run_jax, show_jax):
+    def pull(here, there):
+        offsets = there[..., None, :, :] - here[..., None, :]
+        return (offsets * ((offsets * offsets).sum(-1) % 7)[..., None]).sum(-2)
+
+    there = rng.integers(-9, 9, shape, np.int32)
+    here = there[..., :40, :]
+    np.testing.assert_array_equal(run_jax(pull, here, there), pull(here, there))
+    assert show_jax("kernels", pull, here, there).count("= umulhi") == 1
