@@ -31,10 +31,6 @@ typedef struct job {
     int64_t keys_at, values_at, scores_at, weights_at, worker_bytes; /* for each worker */
 } job;
 
-typedef struct range {
-    int64_t begin, end;
-} range;
-
 static void prepare(job *j, const lz_attention *about)
 {
     const lz_gemm *scores = &about->scores, *mix = &about->mix;
@@ -113,16 +109,16 @@ static void pack_operands(const job *j, int64_t batch, char *own)
 }
 
 /* The least range, in whole units, outside which the rows hold only that byte. */
-static range find_content(const char *matrix, const int64_t *rows, int64_t n_rows, int64_t bytes,
-                          int64_t unit, int blank)
+static lz_range find_content(const char *matrix, const int64_t *rows, int64_t n_rows, int64_t bytes,
+                             int64_t unit, int blank)
 {
     enum { LONG_STEP = 512 };
     char blanks[LONG_STEP];
     memset(blanks, blank, sizeof blanks);
-    range found = {bytes, 0};
+    lz_range found = {bytes, 0};
     for (int64_t i = n_rows - 1; i >= 0; i--) {
         const char *row = matrix + rows[i];
-        range own = {0, bytes};
+        lz_range own = {0, bytes};
         for (int64_t step = LONG_STEP; step; step = step > unit ? unit : 0) {
             for (int64_t from; own.end > found.end; own.end = from) {
                 from = lz_greatest((own.end - 1) / step * step, found.end);
@@ -153,7 +149,7 @@ static void find_scores(const job *j, const strip *s)
     const lz_gemm *gemm = &j->about->scores;
     int64_t size = j->micro->size, panel_bytes = j->micro->panel * size;
     int64_t rows[STRIP_ROWS], query_depth[BLOCK], key_depth[BLOCK];
-    range shown = {0, gemm->n};
+    lz_range shown = {0, gemm->n};
     if (j->operands.mask) {
         lz_walk_offsets(&j->mask_rows, s->above, s->n_rows, rows);
         shown = find_content((const char *)j->operands.mask + j->about->mask.offset, rows,
@@ -184,7 +180,7 @@ static void mix_values(const job *j, const strip *s)
     int64_t size = j->micro->size, panel_bytes = j->micro->panel * size;
     int64_t rows[STRIP_ROWS], weight_depth[BLOCK], value_depth[BLOCK];
     char *results = (char *)j->operands.results + s->above * gemm->n * size;
-    range used = {0, gemm->k * size};
+    lz_range used = {0, gemm->k * size};
     if (((const packing *)s->own)->finite)
         used = find_content(s->weights, s->score_rows, s->n_rows, used.end, LZ_CACHE_LINE, 0);
     if (used.begin >= used.end)

@@ -222,14 +222,10 @@ typedef struct job {
     lz_epilogue epilogue;
 } job;
 
-typedef struct range {
-    int64_t begin, end;
-} range;
-
 typedef struct task {
     const job *job;
     int64_t batch;
-    range rows, columns, depth;
+    lz_range rows, columns, depth;
     const char *a, *b;
     char *c, *scratch;
     const lz_walk *c_rows;
@@ -241,13 +237,13 @@ typedef struct task {
 } task;
 
 /* Takes the lowest digit of a task's index, as a part of the cut. */
-static range take_part(const cut *cut, int64_t *index)
+static lz_range take_part(const cut *cut, int64_t *index)
 {
     if (cut->parts == 1)
-        return (range){0, cut->length};
+        return (lz_range){0, cut->length};
     int64_t begin = *index % cut->parts * cut->size;
     *index /= cut->parts;
-    return (range){begin, lz_least(begin + cut->size, cut->length)};
+    return (lz_range){begin, lz_least(begin + cut->size, cut->length)};
 }
 
 /* A block of a task's depth. */
@@ -318,7 +314,7 @@ static void fetch_a(task *t, lz_block *block, int64_t row, int64_t depth)
                                       t->offsets.a_depth, block->a_rows, p->micro->panel * size});
 }
 
-static void finish_tile(const job *job, int64_t batch, range rows, range columns)
+static void finish_tile(const job *job, int64_t batch, lz_range rows, lz_range columns)
 {
     int64_t above = batch * job->plan.rows.length;
     if (job->epilogue.apply)
@@ -349,7 +345,7 @@ static void multiply_depth_block(task *t, steps depth)
         lz_walk_offsets(t->c_rows, row, block.rows, t->offsets.c_rows);
         multiply(&block);
         if (depth.is_last && plan->slices.parts == 1)
-            finish_tile(t->job, t->batch, (range){row, row + block.rows}, t->columns);
+            finish_tile(t->job, t->batch, (lz_range){row, row + block.rows}, t->columns);
     }
 }
 
@@ -427,7 +423,7 @@ static void add_slices(void *context, int64_t index, int worker)
     const lz_product *p = job->product;
     const plan *plan = &job->plan;
     cut strips = cut_below(plan->rows.length, STRIP_ROWS, 1);
-    range rows = take_part(&strips, &index);
+    lz_range rows = take_part(&strips, &index);
     for (int64_t row = rows.begin; row < rows.end; row++) {
         const char *partials = job->workspace + plan->partials_at +
                                (index * plan->rows.length + row) * partial_row_bytes(job);
@@ -436,7 +432,7 @@ static void add_slices(void *context, int64_t index, int worker)
                       job->c + lz_walk_offset(&p->c_batch, index) +
                           lz_walk_offset(&p->c_rows, row));
     }
-    finish_tile(job, index, rows, (range){0, plan->columns.length});
+    finish_tile(job, index, rows, (lz_range){0, plan->columns.length});
 }
 
 void lz_product_run(const lz_product *product, const char *a, const char *b, char *c,

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+typedef struct lz_range {
+    int64_t begin, end;
+} lz_range;
+
 enum { LZ_WALK_AXES = 6 };
 
 /* The slowest axis is first, and strides count bytes. A zeroed walk has one position. */
