@@ -13,6 +13,7 @@ struct pjrt_event {
     pthread_mutex_t lock;
     pthread_cond_t happened;
     listener *listeners;
+    atomic_int generation;
 };
 
 static pjrt_event past = {.has_happened = true};
@@ -28,7 +29,8 @@ pjrt_event *pjrt_event_new(void)
     if (event)
         *event = (pjrt_event){.references = 1,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .happened = PTHREAD_COND_INITIALIZER};
+                              .happened = PTHREAD_COND_INITIALIZER,
+                              .generation = pjrt_generation()};
     return event;
 }
 
@@ -63,9 +65,24 @@ void pjrt_event_finish(pjrt_event *event, pjrt_error *error)
     pjrt_event_drop(event);
 }
 
+static void abandon(void *context)
+{
+    pjrt_event *event = context;
+    event->error = pjrt_fail(PJRT_FAILED_PRECONDITION,
+                             "this was still being computed when the process forked");
+    event->has_happened = true;
+}
+
+static bool has_happened(pjrt_event *event)
+{
+    if (!event->has_happened)
+        pjrt_renew(&event->generation, abandon, event);
+    return event->has_happened;
+}
+
 pjrt_error *pjrt_event_wait(pjrt_event *event)
 {
-    if (!event->has_happened) {
+    if (!has_happened(event)) {
         pthread_mutex_lock(&event->lock);
         while (!event->has_happened)
             pthread_cond_wait(&event->happened, &event->lock);
@@ -77,7 +94,7 @@ pjrt_error *pjrt_event_wait(pjrt_event *event)
 pjrt_error *pjrt_event_then(pjrt_event *event, void (*callback)(pjrt_error *error, void *context),
                             void *context)
 {
-    if (!event->has_happened) {
+    if (!has_happened(event)) {
         listener *added = malloc(sizeof *added);
         if (!added)
             return pjrt_out_of_memory();
@@ -104,7 +121,7 @@ pjrt_error *pjrt_Event_Create(pjrt_object_args *args)
 
 pjrt_error *pjrt_Event_Set(pjrt_set_event_args *args)
 {
-    if (args->event->has_happened)
+    if (has_happened(args->event))
         return pjrt_fail(PJRT_FAILED_PRECONDITION, "the event has already been set");
     pjrt_error *error = args->code == PJRT_OK
                             ? NULL
@@ -121,8 +138,7 @@ pjrt_error *pjrt_Event_Destroy(pjrt_object_args *args)
 
 pjrt_error *pjrt_Event_IsReady(pjrt_bool_args *args)
 {
-    const pjrt_event *event = args->object;
-    return ANSWER(args, event->has_happened);
+    return ANSWER(args, has_happened(args->object));
 }
 
 pjrt_error *pjrt_Event_Await(pjrt_object_args *args)

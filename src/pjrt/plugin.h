@@ -50,6 +50,13 @@ void pjrt_error_drop(pjrt_error *error);
             return passed_;                                                                        \
     } while (0)
 
+/* forks.c */
+
+/* How many forks have led to this process. */
+int pjrt_generation(void);
+/* Calls renew once in each process on an object that is from an earlier generation. */
+void pjrt_renew(atomic_int *made_in, void (*renew)(void *object), void *object);
+
 /* events.c. An event is counted, and happens once, with or without an error. */
 
 /* NULL if there is no memory. */
@@ -77,6 +84,7 @@ typedef struct pjrt_queue {
     pthread_cond_t changed;
     pjrt_task *first, *last;
     int unfinished;
+    atomic_int generation;
     bool has_thread, is_closing;
     pthread_t thread;
 } pjrt_queue;

@@ -58,9 +58,25 @@ static bool hand_over(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
     return true;
 }
 
+static void forget_work(void *context)
+{
+    pjrt_queue *queue = context;
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_cond_init(&queue->changed, NULL);
+    queue->first = NULL;
+    queue->unfinished = 0;
+    queue->has_thread = false;
+}
+
+static void lock(pjrt_queue *queue)
+{
+    pjrt_renew(&queue->generation, forget_work, queue);
+    pthread_mutex_lock(&queue->lock);
+}
+
 bool pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
 {
-    pthread_mutex_lock(&queue->lock);
+    lock(queue);
     bool is_handed_over = hand_over(queue, task, manner);
     pthread_mutex_unlock(&queue->lock);
     if (!is_handed_over)
@@ -70,7 +86,7 @@ bool pjrt_queue_run(pjrt_queue *queue, pjrt_task *task, pjrt_manner manner)
 
 void pjrt_queue_close(pjrt_queue *queue)
 {
-    pthread_mutex_lock(&queue->lock);
+    lock(queue);
     queue->is_closing = true;
     pthread_cond_broadcast(&queue->changed);
     pthread_mutex_unlock(&queue->lock);

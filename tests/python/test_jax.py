@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import checkify, io_callback
+from jax.experimental import checkify, io_callback, sparse
 
 
 @pytest.fixture(autouse=True)
@@ -268,3 +268,33 @@ def test_factorisations(name, dtype, rng):
 def test_approximate_top_k_is_exact(rng):
     x = rng.normal(size=(20, 3)).astype("f")
     assert_agrees(lambda x: (lax.approx_max_k(x, 2), lax.approx_min_k(x, 4, reduction_dimension=0)), x)
+
+
+FORKING = """
+import os, signal, jax, numpy as np
+slow = jax.jit(lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jax.numpy.sin(y) + 1, x))
+x = np.ones(4096, np.float32)
+want = [np.asarray(slow(x, 3000)) for _ in range(3)][-1]
+pending = slow(x, 2**31 - 1)
+if os.fork() == 0:
+    signal.alarm(60)
+    print([(np.asarray(slow(x, 3000)) == want).all() for _ in range(3)] == [True] * 3, flush=True)
+    try:
+        pending.block_until_ready()
+    except jax.errors.JaxRuntimeError as error:
+        print(error, flush=True)
+else:
+    os.wait()
+os._exit(0)
+"""
+
+
+def test_a_child_of_fork_computes_and_is_told_of_lost_work():
+    environment = os.environ | {"JAX_PLATFORMS": "lazuli"}
+    done = subprocess.run([sys.executable, "-c", FORKING], env=environment, capture_output=True, text=True)
+    assert done.stdout.startswith("True\n") and "when the process forked" in done.stdout, done.stderr
+
+
+def test_a_sparse_product(rng):
+    a, x = np.float32(rng.random((4, 5)) < 0.4), np.float32(rng.random((5, 2)))
+    assert_agrees(lambda a, x: sparse.BCSR.fromdense(a, nse=20) @ x, a, x)
