@@ -255,3 +255,10 @@ def test_ranges(ops, dtype):
         check(ops.arange(dtype, *bounds), np.arange(*bounds), dtype, 2, 1)
     for count in [0, 1, 2, 50] if dtype in FLOATS else []:
         check(ops.linspace(dtype, -0.3, 0.7, count), np.linspace(-0.3, 0.7, count), dtype)
+
+
+@pytest.mark.parametrize(
+    "bounds", [(10**19, 10**19 + 2**14, 2**12), (10**19, 0, -(2**61)), (0, 2**64, 2**63)]
+)
+def test_a_range_reaches_the_top_of_u64(ops, bounds):
+    check(ops.arange("u8", *map(float, bounds)), np.array(range(*bounds), "u8"))

@@ -188,3 +188,24 @@ def test_no_window_means_the_defaults(ops):
     x = np.arange(6, dtype="i4").reshape(1, 6, 1)
     check(ops.convolution(x, np.int32([1, 10]).reshape(2, 1, 1), None), x[:, :-1] + 10 * x[:, 1:])
     check(ops.max_pool(-x, [2], None), -x[:, ::2])
+
+
+@pytest.mark.parametrize(
+    ("size", "dilation", "stride"),
+    [(2**31 - 1, 1, 1), (2**31 - 1, 2, 2), (3, 2**31 - 1, 1), (2**31 - 1, 2**31 - 1, 3), (9, 3, 2)],
+)
+def test_a_pool_far_larger_than_its_input(ops, rng, size, dilation, stride):
+    x = rng.integers(-9, 9, (1, 5, 4, 1)).astype("f4")
+
+    def taps(length):
+        extent = (size - 1) * dilation
+        low = (extent - (length - 1) % stride) // 2
+        starts = range(-low, length - low, stride)
+        return [
+            [i for i in range(length) if 0 <= i - at <= extent and (i - at) % dilation == 0] for at in starts
+        ]
+
+    window = Window(strides=(stride,) * 2, dilations=(dilation,) * 2, padding=SAME)
+    for pool, reduce in ((ops.max_pool, np.max), (ops.avg_pool, np.mean)):
+        want = [[reduce(x[0][np.ix_(rows, columns)]) for columns in taps(4)] for rows in taps(5)]
+        check(pool(x, [size, size], window), np.float32(want)[None, ..., None], "f4", 2, 4)

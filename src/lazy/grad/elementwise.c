@@ -34,12 +34,14 @@ static lz_tensor *imaginary(lz_tensor *x)
     return lz_record_binary(LZ_OP_COMPLEX, lz_splat(x, 0), x);
 }
 
-/* At a base of 0, the limits that are finite are used in the place of 0 * inf. */
+/* At a base of 0 or one too small to invert, the limits that are finite are used in the place of 0
+ * * inf. */
 static lz_tensor *power_slope(lz_tensor *base, lz_tensor *exponent, lz_tensor *power, int i)
 {
     if (i == 1)
         return mul(power, lz_log(one_where(is_zero(base), base)));
-    lz_tensor *flat = lz_logical_and(is_zero(base), is_zero(exponent));
+    lz_tensor *overflows = lz_is_inf(divide(lz_splat(lz_abs(base), 1), lz_abs(base)));
+    lz_tensor *flat = lz_logical_and(overflows, is_zero(exponent));
     return mul(exponent,
                lz_record_binary(LZ_OP_POWER, base, one_where(flat, lz_plus(exponent, -1))));
 }

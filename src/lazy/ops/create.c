@@ -68,6 +68,8 @@ static lz_tensor *progression(const char *op, lz_dtype wide, int64_t count, doub
     LZ_CHECK(lz_require_shape(op, wide, 1, &count));
     lz_tensor *i = lz_record_iota(NULL, wide, LZ_INTS(count), 0);
     lz_tensor *first = lz_parameter_like(op, i, start);
+    if (wide == LZ_U64 && step < 0)
+        return lz_sub(first, lz_mul(i, lz_parameter_like(op, i, -step)));
     return lz_add(first, lz_mul(i, lz_parameter_like(op, i, step)));
 }
 
@@ -85,7 +87,9 @@ lz_tensor *lz_arange(lz_dtype dtype, double start, double stop, double step)
         !(lz_element_from_real(&end, dtype, start) && lz_element_from_real(&end, dtype, last)))
         return lz_error(__func__, LZ_ERR_ARGUMENT, "%s cannot hold the numbers from %.17g to %.17g",
                         lz_dtype_name(dtype), start, last);
-    lz_dtype wide = lz_dtype_is(dtype, LZ_FLOAT) ? LZ_F64 : LZ_I64;
+    lz_dtype wide = lz_dtype_is(dtype, LZ_FLOAT)   ? LZ_F64
+                    : dtype == LZ_U64 && count > 0 ? LZ_U64
+                                                   : LZ_I64;
     lz_tensor *values = progression(__func__, wide, count > 0 ? (int64_t)count : 0, start, step);
     return lz_converted(values, dtype);
 }

@@ -186,6 +186,25 @@ static lz_tensor *place_pool(placement *p, const char *op, lz_tensor *x, lz_ints
     return NULL;
 }
 
+/* Drops the first and last taps along a spatial axis while they see only padding, wherever the
+   window is. That changes no result, and a huge window on a small input then costs what a small one
+   does. Returns how many are left, which is at least one. */
+static int64_t trim_window(const placement *p, int i, int64_t size, int64_t *padding)
+{
+    int64_t length = p->input.at[p->form.input[2 + i]],
+            places = p->output.at[p->form.output[2 + i]];
+    if (!length)
+        return size;
+    int64_t dilation = p->form.kernel_dilations[i];
+    __int128 low = padding[0], lead = low - (__int128)(places - 1) * p->form.strides[i];
+    __int128 last = (low + length - 1) / dilation, first = lead > 0 ? (lead - 1) / dilation + 1 : 0;
+    last = last < 0 ? 0 : last < size ? last : size - 1;
+    first = first < last ? first : last;
+    padding[0] -= (int64_t)first * dilation;
+    padding[1] -= (size - 1 - (int64_t)last) * dilation;
+    return (int64_t)(last - first + 1);
+}
+
 static lz_tensor *pool(const placement *p, lz_op combiner, lz_tensor *x, const int64_t *sizes)
 {
     enum { RANK = 2 + LZ_SPATIAL_AXES };
@@ -193,11 +212,12 @@ static lz_tensor *pool(const placement *p, lz_op combiner, lz_tensor *x, const i
     int64_t dilations[RANK] = {1, 1, 1, 1, 1}, padding[2 * RANK] = {0};
     for (int i = 0; i < p->form.n; i++) {
         int64_t axis = p->form.input[2 + i];
-        window[axis] = sizes[i];
+
         strides[axis] = p->form.strides[i];
         dilations[axis] = p->form.kernel_dilations[i];
         padding[2 * axis] = p->form.padding[2 * i];
         padding[2 * axis + 1] = p->form.padding[2 * i + 1];
+        window[axis] = trim_window(p, i, sizes[i], &padding[2 * axis]);
     }
     int rank = p->input.n;
     lz_step step = {LZ_OP_REDUCE_WINDOW, combiner,
