@@ -1,5 +1,7 @@
-/* Assertions, and the custom calls that are assertions, change nothing, or run a target. */
+/* Assertions, and the custom calls that are assertions, change nothing, are sparse products, or run
+   a target. */
 #include "passes/aggregates.h"
+#include "passes/formula.h"
 #include "routines/targets.h"
 
 static bool expect(lz_builder *b, lz_op op, lz_value *got, lz_value *want, const lz_attr *limit)
@@ -38,6 +40,62 @@ static bool only_places(const lz_node *node, const char *target)
 }
 
 /* The limits are those of StableHLO's reference interpreter. */
+/* JAX's product of a matrix in compressed rows and a dense vector or matrix */
+
+/* Adds each row of updates to zeros, at its position. One that is out of range is dropped. */
+static lz_value *sum_at(lz_builder *b, lz_type type, lz_value *positions, lz_value *updates)
+{
+    return lz_build(
+        b, (lz_recipe){.op = LZ_OP_SCATTER,
+                       LZ_IN(lz_build_int(b, type, 0), positions, updates),
+                       LZ_ATTRS({LZ_A_WINDOW_AXES, .ints = lz_axis_range(b, 1, type.rank - 1)},
+                                {LZ_A_COLLAPSED_AXES, .ints = LZ_INTS(0)},
+                                {LZ_A_INDEX_MAP, .ints = LZ_INTS(0)},
+                                {LZ_A_INDEX_VECTOR_DIM, .integer = 1}),
+                       LZ_REGIONS(lz_build_combiner(b, LZ_OP_ADD, type.dtype))});
+}
+
+static bool is_sparse_product(const lz_node *node, const char *target)
+{
+    if (strcmp(target, "cpu_csr_sparse_dense_ffi") != 0 || node->n_in != 4 || node->n_out != 1)
+        return false;
+    for (int i = 0; i < 3; i++)
+        if (node->in[i]->type.kind != LZ_TYPE_TENSOR || node->in[i]->type.rank != 1)
+            return false;
+    lz_type x = node->in[3]->type, result = node->out->type;
+    return x.kind == LZ_TYPE_TENSOR && result.kind == LZ_TYPE_TENSOR &&
+           (x.rank == 1 || x.rank == 2) && result.rank == x.rank;
+}
+
+/* An element's row is the last of those that start at or before it. */
+static lz_value *sparse_product(lz_builder *b, const lz_node *node)
+{
+    lz_value *elements = node->in[0], *starts = node->in[1], *columns = node->in[2],
+             *x = node->in[3];
+    if (!lz_type_elements(elements->type) || !lz_type_elements(x->type))
+        return lz_build_int(b, node->out->type, 0);
+    lz_dtype index = starts->type.dtype;
+    lz_value *begun =
+        sum_at(b, lz_with_dtype(elements->type, index), starts, lz_build_int(b, starts->type, 1));
+    lz_value *count = lz_build(b, (lz_recipe){.op = LZ_OP_SCAN,
+                                              LZ_IN(begun, lz_build_identity(b, LZ_OP_ADD, index)),
+                                              LZ_ATTRS({LZ_A_DIMENSION, .integer = 0}),
+                                              LZ_REGIONS(lz_build_combiner(b, LZ_OP_ADD, index))});
+    int rank = x->type.rank;
+    lz_value *picked = lz_build(
+        b,
+        (lz_recipe){
+            .op = LZ_OP_GATHER,
+            LZ_IN(x, columns),
+            LZ_ATTRS({LZ_A_WINDOW_AXES, .ints = lz_axis_range(b, 1, rank - 1)},
+                     {LZ_A_COLLAPSED_AXES, .ints = LZ_INTS(0)},
+                     {LZ_A_INDEX_MAP, .ints = LZ_INTS(0)}, {LZ_A_INDEX_VECTOR_DIM, .integer = 1},
+                     {LZ_A_SLICE_SIZES, .ints = {rank, (int64_t[]){1, x->type.dims[rank - 1]}}})});
+    lz_value *factors = lz_build_broadcast(b, elements, lz_shape_of(picked->type), LZ_INTS(0));
+    return sum_at(b, node->out->type, LZ_FORMULA(b, "count: count - 1", count),
+                  lz_build_binary(b, LZ_OP_MULTIPLY, factors, picked));
+}
+
 bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
 {
     const char *target = lz_attr_find(node, LZ_A_CALLEE)->string;
@@ -55,6 +113,8 @@ bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
         return lz_give(results, node->in[0]);
     if (lz_target_find(target))
         return lz_call_on_buffers(b, node, results);
+    if (is_sparse_product(node, target))
+        return lz_give(results, sparse_product(b, node));
     if (lz_replace_lapack_call(b, node, results))
         return true;
     lz_throw_at(

@@ -74,6 +74,28 @@ static void orgqr(lz_builder *b, const lz_node *node, lz_value **results)
     forward(b, node, results, "ProductOfElementaryHouseholderReflectors", 0, 1);
 }
 
+static bool is_true(const lz_node *node, const char *setting)
+{
+    const lz_attr *config = lz_config_of(node);
+    return config && strstr(config->string, setting);
+}
+
+static lz_value *adjoint(lz_builder *b, lz_value *a)
+{
+    return a->type.rank < 2 ? a : lz_build_unary(b, LZ_OP_CONJ, lz_build_flipped(b, a));
+}
+
+/* The adjoint of c q is a product from the left, of the two adjoints. */
+static void ormqr(lz_builder *b, const lz_node *node, lz_value **results)
+{
+    bool left = is_true(node, "left = true");
+    lz_value *c = left ? node->in[2] : adjoint(b, node->in[2]);
+    const char *target =
+        is_true(node, "transpose = true") == left ? "lazuli.adjoint_q_times" : "lazuli.q_times";
+    c = *call(b, target, 3, (lz_value *[]){node->in[0], node->in[1], c}, 1, &c->type);
+    results[0] = left ? c : adjoint(b, c);
+}
+
 static void geqp3(lz_builder *b, const lz_node *node, lz_value **results)
 {
     forward(b, node, results, "lazuli.pivoted_qr", 0, 3);
@@ -106,9 +128,7 @@ static void gesdd(lz_builder *b, const lz_node *node, lz_value **results)
 
 static void syevd(lz_builder *b, const lz_node *node, lz_value **results)
 {
-    lz_value *a = node->in[0];
-    if (has_option(node, "uplo", 'U') && a->type.rank >= 2)
-        a = lz_build_unary(b, LZ_OP_CONJ, lz_build_flipped(b, a));
+    lz_value *a = has_option(node, "uplo", 'U') ? adjoint(b, node->in[0]) : node->in[0];
     int n = has_option(node, "mode", 'N') ? 1 : 2;
     lz_value **values =
         call(b, "lazuli.eigh", 1, &a, n, (lz_type[]){node->out[1].type, node->out[0].type});
@@ -151,7 +171,7 @@ static const struct routine {
     {"geev_ffi", 1, 4, geev},   {"geev_ffi", 1, 5, geev},   {"gees_ffi", 1, 5, gees},
     {"gees_ffi", 1, 6, gees},   {"geqp3_ffi", 2, 3, geqp3}, {"gehrd_ffi", 1, 3, gehrd},
     {"sytrd_ffi", 1, 5, sytrd}, {"hetrd_ffi", 1, 5, sytrd}, {"gesvd_ffi", 1, 5, gesdd},
-    {"gtsv_ffi", 4, 5, gtsv},
+    {"gtsv_ffi", 4, 5, gtsv},   {"ormqr_ffi", 3, 1, ormqr}, {"unmqr_ffi", 3, 1, ormqr},
 };
 
 static const struct routine *routine_of(const lz_node *node)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
 import pytest
+from jax.experimental import sparse
 from programs import assert_near, one_op, random_array
 
 
@@ -28,7 +29,17 @@ def eig_residuals(a):
     return 1 + a[:, :3] @ right - right * w[:, None], 1 + left @ a[:, :3] - w[..., None] * left, w.prod(-1)
 
 
+def products_with_q(a):
+    reflectors, tau = jnp.linalg.qr(a, mode="raw")
+    return [
+        jax.lax.linalg.ormqr(reflectors.mT, tau, a[..., :2] if left else a.mT, left=left, transpose=transpose)
+        for left in (False, True)
+        for transpose in (False, True)
+    ]
+
+
 FACTORISATIONS = {
+    "ormqr": products_with_q,
     "cholesky": lambda a: (jnp.linalg.cholesky(hermitian(a)), jax.scipy.linalg.cholesky(hermitian(a))),
     "triangular": lambda a: jax.scipy.linalg.solve_triangular(hermitian(a), a, trans="C", unit_diagonal=True),
     "lu": lambda a: (jax.lax.linalg.lu(a), jnp.linalg.solve(hermitian(a), a), jnp.linalg.det(hermitian(a))),
@@ -128,3 +139,19 @@ def test_placement_changes_nothing(run_text):
     assert list(
         run_text(one_op("stablehlo.custom_call", [x], [x], 'call_target_name = "Sharding"'), x)[0]
     ) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8", "i4"])
+@pytest.mark.parametrize("shape", [(5,), (5, 3)])
+def test_a_product_with_compressed_rows(run_jax, rng, shape, dtype):
+    a = (rng.integers(-9, 9, (7, 5)) * (rng.random((7, 5)) < 0.5)).astype(dtype)
+    a[[0, 3, 4, 6]] = 0
+    padded = sparse.BCSR.fromdense(a, nse=np.count_nonzero(a) + 2)
+    x = rng.integers(-9, 9, shape).astype(dtype)
+
+    def product(data, indices, starts, x):
+        return sparse.BCSR((data, indices, starts), shape=a.shape) @ x
+
+    arguments = [*map(np.asarray, (padded.data, padded.indices, padded.indptr)), x]
+    assert "cpu_csr_sparse_dense_ffi" in jax.jit(product).lower(*arguments).as_text()
+    np.testing.assert_array_equal(run_jax(product, *arguments), a @ x)

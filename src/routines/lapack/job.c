@@ -46,13 +46,20 @@ static void transpose(char *to, int64_t to_stride, const char *from, int64_t fro
                              size);
 }
 
-lz_columns lz_job_load(lz_matrix_job *job, int columns)
+lz_columns lz_job_load_operand(lz_matrix_job *job, int buffer, int columns)
 {
-    lz_columns a = lz_job_matrix(job, job->dtype, job->m, (int)lz_greatest(job->n, columns));
+    lz_type type = job->call->types[buffer];
+    int64_t n = type.dims[type.rank - 1];
+    lz_columns a = lz_job_matrix(job, job->dtype, job->m, (int)lz_greatest(n, columns));
     if (!lz_job_is_measuring(job))
-        transpose(a.data, a.stride, job->buffers[0], job->n, job->m, job->n,
+        transpose(a.data, a.stride, job->buffers[buffer], n, job->m, n,
                   lz_dtypes[job->dtype].bytes);
     return a;
+}
+
+lz_columns lz_job_load(lz_matrix_job *job, int columns)
+{
+    return lz_job_load_operand(job, 0, columns);
 }
 
 void lz_job_store(const lz_matrix_job *job, int buffer, lz_columns from, lz_triangle triangle)
@@ -87,6 +94,7 @@ bool lz_job_is_finite(const lz_matrix_job *job, lz_triangle triangle)
 static const char *const names[LZ_LAPACK_ROUTINE_COUNT][4] = {
     [LZ_GEQRF] = {"sgeqrf_", "dgeqrf_", "cgeqrf_", "zgeqrf_"},
     [LZ_ORGQR] = {"sorgqr_", "dorgqr_", "cungqr_", "zungqr_"},
+    [LZ_ORMQR] = {"sormqr_", "dormqr_", "cunmqr_", "zunmqr_"},
     [LZ_GESDD] = {"sgesdd_", "dgesdd_", "cgesdd_", "zgesdd_"},
     [LZ_SYEVD] = {"ssyevd_", "dsyevd_", "cheevd_", "zheevd_"},
     [LZ_GEEV] = {"sgeev_", "dgeev_", "cgeev_", "zgeev_"},

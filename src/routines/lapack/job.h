@@ -44,6 +44,8 @@ lz_columns lz_job_matrix(lz_matrix_job *job, lz_dtype dtype, int rows, int colum
 
 /* The first operand, in a matrix with at least that many columns. */
 lz_columns lz_job_load(lz_matrix_job *job, int columns);
+/* Any operand with as many rows as the first. */
+lz_columns lz_job_load_operand(lz_matrix_job *job, int buffer, int columns);
 
 typedef enum lz_triangle { LZ_WHOLE_MATRIX, LZ_UPPER_TRIANGLE, LZ_LOWER_TRIANGLE } lz_triangle;
 
@@ -55,6 +57,7 @@ bool lz_job_is_finite(const lz_matrix_job *job, lz_triangle triangle);
 typedef enum lz_lapack_routine {
     LZ_GEQRF,
     LZ_ORGQR,
+    LZ_ORMQR,
     LZ_GESDD,
     LZ_SYEVD,
     LZ_GEEV,

@@ -13,6 +13,7 @@
    lazuli.hessenberg   a[n, n], tau[n - 1]         as gehrd leaves them
    lazuli.pivoted_qr   a[m, n], i32 jpvt[n], tau[k]   as geqp3 does; takes jpvt too
    lazuli.tridiagonal_lower and _upper   a[n, n], real d[n], real e[n - 1], tau[n - 1]; as sytrd
+   lazuli.q_times and .adjoint_q_times   q c[m, p] from reflectors[m, n], tau and c; as ormqr
    Qr            reflectors[m, n], tau[k]          as geqrf leaves them
    ProductOfElementaryHouseholderReflectors        q[m, n] from reflectors[m, n] and tau[c <= n <=
    m]

@@ -107,6 +107,35 @@ static bool product(lz_matrix_job *job)
     return true;
 }
 
+static bool multiplied_fits(const lz_matrix_job *job)
+{
+    const lz_type *types = job->call->types;
+    return types[1].rank && types[2].rank && last_size(job, 1) <= job->k &&
+           fits(job, 1, job->dtype, LZ_INTS(last_size(job, 1))) &&
+           fits(job, 2, job->dtype, LZ_INTS(job->m, last_size(job, 2))) &&
+           lz_type_equal(types[2], types[3]);
+}
+
+static bool multiplied(lz_matrix_job *job, const char *form)
+{
+    int count = last_size(job, 1), columns = last_size(job, 2);
+    lz_columns a = lz_job_load(job, 0), c = lz_job_load_operand(job, 2, 0);
+    LZ_LAPACK(job, LZ_ORMQR, "L", form, &job->m, &columns, &count, a.data, &a.stride,
+              job->buffers[1], c.data, &c.stride, lz_lapack_work);
+    lz_job_store(job, 3, c, LZ_WHOLE_MATRIX);
+    return true;
+}
+
+static bool q_times(lz_matrix_job *job)
+{
+    return multiplied(job, "N");
+}
+
+static bool adjoint_q_times(lz_matrix_job *job)
+{
+    return multiplied(job, is_complex(job) ? "C" : "T");
+}
+
 static bool pivoted_qr_fits(const lz_matrix_job *job)
 {
     return fits(job, 1, LZ_I32, LZ_INTS(job->n)) &&
@@ -456,6 +485,9 @@ const lz_target lz_lapack_targets[] = {
      .user = &(const method){1, 4, 4, tridiagonal_fits, tridiagonal_lower}},
     {"lazuli.tridiagonal_upper", prepare, run,
      .user = &(const method){1, 4, 4, tridiagonal_fits, tridiagonal_upper}},
+    {"lazuli.q_times", prepare, run, .user = &(const method){3, 1, 1, multiplied_fits, q_times}},
+    {"lazuli.adjoint_q_times", prepare, run,
+     .user = &(const method){3, 1, 1, multiplied_fits, adjoint_q_times}},
     {"Qr", prepare, run, .user = &(const method){1, 2, 2, reflectors_fit, reflectors}},
     {"ProductOfElementaryHouseholderReflectors", prepare, run,
      .user = &(const method){2, 1, 1, product_fits, product}},
