@@ -294,6 +294,47 @@ TEST(faults_are_named)
         {"%0 = stablehlo.constant dense<\"0x0102\"> : tensor<3xi8>", "this string gives 2"},
         {"%0 = stablehlo.constant dense<\"0x0g\"> : tensor<i8>", "a hexadecimal digit"},
         {"%0 = stablehlo.constant dense_resource<__elided__> : tensor<i8>", "resource __elided__"},
+        {"%0 = stablehlo.abs %x : (tensor<2x3xf32>) -> tensor<?x3xf32, #stablehlo.bounds<1, ?>>",
+         "is declared as f32[?,3] within [1,?]"},
+        {"%0 = stablehlo.reshape %x : (tensor<2x3xf32>) -> tensor<?x4xf32, #stablehlo.bounds<2, "
+         "?>>",
+         "element counts"},
+        {"%0 = stablehlo.reshape %x : (tensor<2x3xf32>) -> tensor<?x?xf32, #stablehlo.bounds<2, "
+         "3>>",
+         "only one `?`"},
+        {"%0 = stablehlo.broadcast_in_dim %s, dims = [] : (tensor<f32>) -> tensor<?x3xf32, "
+         "#stablehlo.bounds<2, ?>>",
+         "must be an axis of f32[]"},
+        {"stablehlo.sqrt %s {result_accuracy = <ulps = 1, mode = DEFAULT>} : tensor<f32>",
+         "the mode TOLERANCE"},
+        {"stablehlo.sqrt %s {result_accuracy = <atol = -1.0, mode = TOLERANCE>} : tensor<f32>",
+         "negative tolerances"},
+        {"stablehlo.custom_call @f() {api_version = 5} : () -> ()", "from 0 to 4"},
+        {"stablehlo.custom_call @f(%s) {operand_layouts = [], result_layouts = []} : (tensor<f32>) "
+         "-> tensor<f32>",
+         "too few items"},
+        {"stablehlo.dot_general %s, %s, contracting_dims = [] x [], algorithm = <accumulation_type "
+         "= f32> : (tensor<f32>, tensor<f32>) -> tensor<f32>",
+         "all of its fields"},
+        {"\"stablehlo.collective_broadcast\"(%s) {replica_groups = dense<[[0, -1]]> : "
+         "tensor<1x2xi64>} : (tensor<f32>) -> tensor<f32>",
+         "negative id"},
+        {"\"stablehlo.reduce_window\"(%x, %s) ({ ^bb0(%a: tensor<f32>, %b: tensor<f32>): "
+         "stablehlo.return %a : tensor<f32> }) {window_dimensions = array<i64>} : "
+         "(tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xf32>",
+         "must have length 2"},
+        {"\"stablehlo.collective_broadcast\"(%s) {replica_groups = "
+         "#stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [<name = \"x\", size = "
+         "4>]>, axes = [<name = \"y\">]>}",
+         "no axis \"y\""},
+        {"\"stablehlo.collective_broadcast\"(%s) {replica_groups = "
+         "#stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [<name = \"x\", size = "
+         "4>]>, axes = [<name = \"x\", sub_axis_info = (1)3>]>}",
+         "does not divide"},
+        {"\"stablehlo.collective_broadcast\"(%s) {replica_groups = "
+         "#stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [<name = \"x\", size = "
+         "4>]>, axes = [<name = \"x\">, <name = \"x\", sub_axis_info = (2)2>]>}",
+         "overlaps"},
         {"call @absent() : () -> ()", "2:1: error: func.call: there is no function @absent"},
         {"call @main(%s, %s, %n) : (tensor<f32>, tensor<f32>, tensor<i32>) -> ()",
          "argument 0 of main is f32[2,3], but is given f32[]"},
@@ -304,6 +345,8 @@ TEST(faults_are_named)
     };
     for (int i = 0; i < LZ_COUNT_OF(cases); i++)
         assert_fails(parse_ops(cases[i][0]), LZ_ERR_PROGRAM, cases[i][1]);
+    assert_fails(parse("#a = 1 #a = 2"), LZ_ERR_PROGRAM, "#a is already defined");
+    assert_fails(parse("func.func @f(f32) { return }"), LZ_ERR_PROGRAM, "must name the arguments");
     assert_fails(parse_bytes(BYTES("module {}\0module {}")), LZ_ERR_PROGRAM, "the byte 0x00");
     assert_fails(parse_constant("dense<1> : tensor<!quant.uniform<i8:f32, 1.0>>"),
                  LZ_ERR_UNSUPPORTED, "quantized types");
@@ -329,6 +372,10 @@ TEST(limits_are_refused_by_name)
     assert_fails(parse_ops(nested("", open, "", close, "", 257)), LZ_ERR_LIMIT, "limit of 256");
     assert_fails(parse(nested("func.func @f(", "tuple<", "", ">", ")", 100000)), LZ_ERR_LIMIT,
                  "limit of 256");
+    assert_fails(parse(nested("", "module {", "", "}", "", 100000)), LZ_ERR_LIMIT, "limit of 256");
+    assert_fails(parse("#a = {b = #a, c = #a} func.func @f() { stablehlo.custom_call @g() "
+                       "{backend_config = #a}"),
+                 LZ_ERR_LIMIT, "aliases expand");
     assert_ok(parse(nested("module attributes {a = ", "[", "", "]", "} {}", 100000)));
     assert_fails(parse_constant(nested("dense<", "[", "1", "]", "> : tensor<1xi8>", 100000)),
                  LZ_ERR_PROGRAM, "expected a number");

@@ -74,6 +74,24 @@ void lz_check_limits(const lz_verifier *v, lz_type type)
     check_nested_limits(v, type, 0);
 }
 
+lz_type lz_with_bounds(const lz_verifier *v, lz_type type, lz_ints bounds)
+{
+    REQUIRE(v, bounds.n == type.rank, "%s needs one bound for each axis", TYPE(type));
+    int64_t *dims = LZ_NEW(&v->b->module->arena, int64_t, 2 * type.rank);
+    bool has_one = false;
+    for (int i = 0; i < type.rank; i++) {
+        int64_t bound = bounds.at[i];
+        REQUIRE(v, bound == LZ_DYNAMIC || (bound >= 0 && type.dims[i] == LZ_DYNAMIC),
+                "axis %d of %s cannot have the bound %s", i, TYPE(type), NUMBER(bound));
+        dims[i] = type.dims[i];
+        dims[type.rank + i] = bound;
+        has_one |= bound != LZ_DYNAMIC;
+    }
+    type.dims = dims;
+    type.is_bounded = has_one;
+    return type;
+}
+
 void lz_yield_count(lz_verifier *v, int count)
 {
     REQUIRE_TYPE(v, v->n_declared == count || (!v->n_declared && (v->infers || !v->b->verbatim)),
@@ -106,8 +124,8 @@ void lz_yield_at(lz_verifier *v, int i, lz_type type)
                       "result %d is %s, but is declared as %s", i, TYPE(type), TYPE(declared));
         type = v->b->verbatim ? declared : lz_type_refined(&v->b->module->arena, type, declared);
     }
-    if (type.is_index && v->b->rewrite) /* to the passes, it is just i64 */
-        type.is_index = false;
+    if (v->b->rewrite) /* to the passes, an index is just i64, and a size is just its value */
+        type.is_index = type.is_bounded = false;
     v->node->out[i].type = v->b->verbatim && v->n_declared ? type : lasting_type(v, type);
 }
 

@@ -115,6 +115,8 @@ void lz_yield_sizes(lz_verifier *v, lz_dtype dtype, const lz_sizes *sizes);
 
 /* Rejects a rank, size or byte count past the limits. */
 void lz_check_limits(const lz_verifier *v, lz_type type);
+/* The type with upper bounds on its `?` sizes: one for each axis, which is `?` if it has none. */
+lz_type lz_with_bounds(const lz_verifier *v, lz_type type, lz_ints bounds);
 void lz_check_classes(const lz_verifier *v, const char *name, lz_type type, lz_dtype_class classes);
 void lz_check_same_dtype(const lz_verifier *v, lz_type a, lz_type b);
 void lz_check_scalar(const lz_verifier *v, const char *name, lz_type type, lz_dtype dtype);

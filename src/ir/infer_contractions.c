@@ -17,7 +17,7 @@ static void check_precision(const lz_verifier *v)
 static void check_float_type(const lz_verifier *v, const char *name, lz_attr_key key)
 {
     const lz_attr *type = lz_attr_find(v->node, key);
-    bool is_float = !type || !strcmp(type->string, "tf32");
+    bool is_float = !strcmp(type->string, "tf32");
     for (int dtype = 0; !is_float && dtype < LZ_DTYPE_COUNT; dtype++)
         is_float =
             lz_dtype_is(dtype, LZ_FLOAT) && !strcmp(type->string, lz_dtypes[dtype].mlir_name);
@@ -26,14 +26,20 @@ static void check_float_type(const lz_verifier *v, const char *name, lz_attr_key
 
 static void check_algorithm(const lz_verifier *v)
 {
+    int given = 0;
+    for (int key = LZ_A_LHS_PRECISION_TYPE; key <= LZ_A_IMPRECISE_ACCUMULATION; key++)
+        given += lz_attr_find(v->node, key) != NULL;
+    if (!given)
+        return;
+    REQUIRE(v, given == 1 + LZ_A_IMPRECISE_ACCUMULATION - LZ_A_LHS_PRECISION_TYPE,
+            "an algorithm must have all of its fields");
     check_float_type(v, "lhs_precision_type", LZ_A_LHS_PRECISION_TYPE);
     check_float_type(v, "rhs_precision_type", LZ_A_RHS_PRECISION_TYPE);
     check_float_type(v, "accumulation_type", LZ_A_ACCUMULATION_TYPE);
-    if (lz_attr_find(v->node, LZ_A_LHS_PRECISION_TYPE))
-        REQUIRE(v,
-                INT_ATTR(v, LHS_COMPONENTS) > 0 && INT_ATTR(v, RHS_COMPONENTS) > 0 &&
-                    INT_ATTR(v, PRIMITIVE_OPERATIONS) > 0,
-                "an algorithm's counts of components and operations must be positive");
+    REQUIRE(v,
+            INT_ATTR(v, LHS_COMPONENTS) > 0 && INT_ATTR(v, RHS_COMPONENTS) > 0 &&
+                INT_ATTR(v, PRIMITIVE_OPERATIONS) > 0,
+            "an algorithm's counts of components and operations must be positive");
 }
 
 /* Checks axes that pair up, and adds their sizes to out unless it is NULL. */

@@ -169,7 +169,7 @@ static void check_buffers(const lz_verifier *v)
     lz_type operands = lz_type_of_values(v, LZ_TYPE_TUPLE, v->node->n_in, v->node->in);
     lz_type all = {.kind = LZ_TYPE_TUPLE, .rank = v->n_declared, .members = v->declared};
     lz_type results = v->n_declared == 1 ? *v->declared : all;
-    if (INTS_ATTR(v, OPERAND_LAYOUTS).n || INTS_ATTR(v, RESULT_LAYOUTS).n) {
+    if (lz_attr_find(v->node, LZ_A_OPERAND_LAYOUTS) || lz_attr_find(v->node, LZ_A_RESULT_LAYOUTS)) {
         check_layouts(v, "operand_layouts", INTS_ATTR(v, OPERAND_LAYOUTS), operands);
         check_layouts(v, "result_layouts", INTS_ATTR(v, RESULT_LAYOUTS),
                       results.kind == LZ_TYPE_TUPLE ? results : all);
@@ -188,6 +188,7 @@ void lz_infer_custom_call(lz_verifier *v)
 {
     enum { TYPED_FFI = 4 };
     callee_name(v);
+    REQUIRE(v, (uint64_t)INT_ATTR(v, VERSION) <= TYPED_FFI, "api_version must be from 0 to 4");
     const lz_attr *config = lz_attr_find(v->node, LZ_A_CONFIG);
     REQUIRE(v,
             !config || (*config->string == '{') == (INT_ATTR(v, VERSION) == TYPED_FFI) ||

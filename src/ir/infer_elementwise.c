@@ -8,13 +8,17 @@ static lz_type all_operands(const lz_verifier *v)
 
 static void check_accuracy(const lz_verifier *v)
 {
-    enum { HIGHEST = 1 };
+    enum { TOLERANCE = 2 };
     const lz_attr *atol = lz_attr_find(v->node, LZ_A_ACCURACY_ATOL),
                   *rtol = lz_attr_find(v->node, LZ_A_ACCURACY_RTOL);
     bool has_tolerance =
         (atol && atol->real != 0) || (rtol && rtol->real != 0) || INT_ATTR(v, ACCURACY_ULPS);
-    REQUIRE(v, !has_tolerance || INT_ATTR(v, ACCURACY_MODE) != HIGHEST,
-            "the HIGHEST result_accuracy cannot have tolerances");
+    REQUIRE(v, !has_tolerance || INT_ATTR(v, ACCURACY_MODE) == TOLERANCE,
+            "a result_accuracy with tolerances must have the mode TOLERANCE");
+    REQUIRE(v,
+            !(atol && atol->real < 0) && !(rtol && rtol->real < 0) &&
+                INT_ATTR(v, ACCURACY_ULPS) >= 0,
+            "a result_accuracy cannot have negative tolerances");
 }
 
 void lz_infer_same(lz_verifier *v)

@@ -51,9 +51,41 @@ static void yield_broadcast(lz_verifier *v, lz_type result)
     lz_yield(v, result);
 }
 
+/* The declared sizes of a result that is static but for one bounded size, which the operand
+   decides. Returns that axis, or -1. */
+static int read_bounded_result(const lz_verifier *v, lz_sizes *sizes)
+{
+    lz_type result = lz_declared_tensor(v);
+    int axis = lz_ints_find(lz_shape_of(result), LZ_DYNAMIC);
+    if (!result.is_bounded)
+        lz_declared_static(v);
+    lz_sizes_from(sizes, result, 0);
+    for (int i = axis + 1; i < result.rank; i++)
+        REQUIRE(v, result.dims[i] != LZ_DYNAMIC, "the result %s can have only one `?`",
+                TYPE(result));
+    return axis;
+}
+
+static lz_type resized_result(const lz_verifier *v, const lz_sizes *sizes)
+{
+    lz_type type = *v->declared;
+    type.dims = sizes->at;
+    type.is_bounded = false;
+    return type;
+}
+
 void lz_infer_broadcast_in_dim(lz_verifier *v)
 {
-    yield_broadcast(v, lz_declared_static(v));
+    lz_type x = lz_operand_type(v, 0);
+    lz_sizes sizes;
+    int axis = read_bounded_result(v, &sizes);
+    if (axis >= 0) {
+        int source = lz_ints_find(INTS_ATTR(v, DIMENSIONS), axis);
+        REQUIRE(v, source >= 0 && source < x.rank, "the `?` of the result must be an axis of %s",
+                TYPE(x));
+        sizes.at[axis] = x.dims[source];
+    }
+    yield_broadcast(v, resized_result(v, &sizes));
 }
 
 void lz_infer_dynamic_broadcast_in_dim(lz_verifier *v)
@@ -93,7 +125,15 @@ static void yield_reshape(lz_verifier *v, lz_type result)
 
 void lz_infer_reshape(lz_verifier *v)
 {
-    yield_reshape(v, lz_declared_static(v));
+    lz_type x = lz_operand_type(v, 0);
+    lz_sizes sizes, others;
+    int axis = read_bounded_result(v, &sizes);
+    if (axis >= 0 && lz_type_is_static(x)) {
+        lz_sizes_from(&others, *v->declared, UINT64_C(1) << axis);
+        int64_t each = lz_type_elements(lz_tensor_type(x.dtype, others.rank, others.at));
+        sizes.at[axis] = each ? lz_type_elements(x) / each : 0;
+    }
+    yield_reshape(v, resized_result(v, &sizes));
 }
 
 void lz_infer_dynamic_reshape(lz_verifier *v)

@@ -102,7 +102,7 @@ void lz_infer_all_reduce(lz_verifier *v)
 
 void lz_infer_collective_broadcast(lz_verifier *v)
 {
-    check_groups(v, true);
+    check_groups(v, false);
     lz_yield_count(v, count_data_operands(v));
     for (int i = 0; i < v->node->n_out; i++)
         lz_yield_at(v, i, lz_operand_type(v, i));

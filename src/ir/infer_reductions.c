@@ -171,6 +171,8 @@ int64_t lz_window_count(const lz_verifier *v, int i, int64_t size, int64_t windo
 static lz_ints count_windows(const lz_verifier *v, lz_type x, int64_t *counts)
 {
     lz_ints window = INTS_ATTR(v, WINDOW_DIMENSIONS), padding = INTS_ATTR(v, PADDING);
+    if (v->b->verbatim) /* passes may leave it out */
+        lz_check_length(v, "window_dimensions", window, x.rank);
     lz_check_window(v, x.rank);
     for (int i = 0; i < x.rank; i++)
         counts[i] = lz_window_count(v, i, x.dims[i], lz_ints_or(window, i, 1), padding);

@@ -32,8 +32,9 @@ typedef enum lz_type_kind {
 typedef struct lz_type {
     lz_type_kind kind;
     lz_dtype dtype;
-    int rank;      /* for a tuple, how many members */
-    bool is_index; /* its elements are MLIR's `index`, which is stored as i64 */
+    int rank;        /* for a tuple, how many members */
+    bool is_index;   /* its elements are MLIR's `index`, which is stored as i64 */
+    bool is_bounded; /* some `?` has a bound: after dims comes one, or `?`, for each axis */
     union {
         const int64_t *dims;
         const struct lz_type *members;
@@ -47,7 +48,14 @@ static inline lz_type lz_tensor_type(lz_dtype dtype, int rank, const int64_t *di
 
 static inline lz_type lz_with_dtype(lz_type type, lz_dtype dtype)
 {
-    return lz_tensor_type(dtype, type.rank, type.dims);
+    return (lz_type){
+        .dtype = dtype, .rank = type.rank, .is_bounded = type.is_bounded, .dims = type.dims};
+}
+
+/* The most that a `?` size can be, or `?`. Passes see no bounds. */
+static inline int64_t lz_type_bound(lz_type type, int axis)
+{
+    return type.is_bounded ? type.dims[type.rank + axis] : LZ_DYNAMIC;
 }
 
 /* Of a static type. Every type in a module has a byte size that fits in int64_t. */

@@ -59,6 +59,19 @@ static void parse_attributed_type(lz_parser *p, lz_types *types)
     LZ_PUSH(&p->scratch, *types, lz_parse_type(p));
     if (*p->s.at == '{')
         lz_skip_brackets(&p->s);
+    lz_skip_location(p);
+}
+
+/* A body may name its arguments after a label, rather than in the signature. */
+static void check_arguments(const lz_parser *p, const header *h, const lz_region *body,
+                            lz_types declared)
+{
+    bool agrees = body->n_args == declared.n;
+    for (int i = 0; agrees && i < declared.n; i++)
+        agrees = lz_type_equal(body->args[i].type, declared.at[i]);
+    if (!agrees)
+        lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM,
+                    "the body of @%s must name the arguments that its type has", h->name);
 }
 
 static void parse_signature(lz_parser *p)
@@ -88,10 +101,15 @@ static void parse_function(lz_parser *p, header *h)
     h->name = lz_scan_string(s, &p->scratch);
     parse_signature(p);
     skip_attributes(s);
-    bool has_body = *s->at == '{' && s->at[1] != '-';
-    if (has_body && p->op->arguments.n != p->op->argument_types.n)
-        lz_scan_error(s, "a function with a body must name its arguments");
-    add_function(p, h, has_body ? lz_parse_region(p) : NULL);
+    lz_types declared = p->op->argument_types;
+    lz_region *body = NULL;
+    if (*s->at == '{' && s->at[1] != '-') {
+        if (!p->op->arguments.n)
+            p->op->argument_types = (lz_types){0};
+        body = lz_parse_region(p);
+        check_arguments(p, h, body, declared);
+    }
+    add_function(p, h, body);
 }
 
 /* The generic form */
@@ -126,7 +144,7 @@ static void parse_function_properties(lz_parser *p, header *h, lz_types *argumen
             lz_expect_token(s, "->");
             lz_parse_result_types(p, &p->op->types);
         } else {
-            lz_skip_value(s, NULL);
+            lz_skip_value(s);
         }
     }
 }
@@ -152,12 +170,10 @@ static void parse_generic_function(lz_parser *p, header *h)
         parse_function_properties(p, h, &arguments);
     expect_empty_signature(s);
 
-    bool agrees = !body || body->n_args == arguments.n;
-    for (int i = 0; body && agrees && i < arguments.n; i++)
-        agrees = lz_type_equal(body->args[i].type, arguments.at[i]);
-    if (!h->name || !agrees)
-        lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM,
-                    "func.func needs a sym_name, and a function_type with its body's arguments");
+    if (!h->name)
+        lz_throw_at(p->b.module, h->at, LZ_ERR_PROGRAM, "func.func needs a sym_name");
+    if (body)
+        check_arguments(p, h, body, arguments);
     p->op->argument_types = arguments;
     add_function(p, h, body);
 }
@@ -172,47 +188,61 @@ static bool accept_function(lz_parser *p)
         parse_generic_function(p, &h);
     else
         return false;
-    lz_skip_location(p);
     return true;
 }
 
 /* Modules */
 
-static void parse_module_body(lz_parser *p)
+static void parse_member(lz_parser *p, int depth);
+
+/* The functions of nested modules are all in one. */
+static void parse_module_body(lz_parser *p, int depth)
 {
-    lz_expect(&p->s, '{');
-    while (!lz_accept(&p->s, '}')) {
-        if (accept_function(p))
-            continue;
-        if (!lz_accept_token(&p->s, "sdy.mesh") && !lz_accept_token(&p->s, "\"sdy.mesh\""))
-            lz_scan_expected(&p->s, "func.func or '}'");
-        lz_skip_rest_of_line(&p->s); /* only shardings refer to it, and they are dropped */
+    lz_scanner *s = &p->s;
+    if (depth == LZ_MAX_NESTING)
+        lz_throw_at(p->b.module, lz_scan_place(s), LZ_ERR_LIMIT,
+                    "modules nest deeper than the limit of %d", LZ_MAX_NESTING);
+    lz_expect(s, '{');
+    if (*s->at == '^') {
+        lz_scan_name(s, '^');
+        lz_expect(s, ':');
     }
+    while (!lz_accept(s, '}'))
+        parse_member(p, depth + 1);
 }
 
-static bool accept_module(lz_parser *p)
+/* In the generic form. Their attributes are dropped. */
+static void parse_module_or_mesh(lz_parser *p, int depth)
+{
+    lz_scanner *s = &p->s;
+    expect_no_operands(s);
+    if (*s->at == '<')
+        lz_skip_brackets(s);
+    if (lz_accept(s, '(')) {
+        parse_module_body(p, depth);
+        lz_expect(s, ')');
+    }
+    if (*s->at == '{')
+        lz_skip_brackets(s);
+    expect_empty_signature(s);
+}
+
+static void parse_member(lz_parser *p, int depth)
 {
     lz_scanner *s = &p->s;
     if (lz_accept_token(s, "module") || lz_accept_token(s, "builtin.module")) {
         if (*s->at == '@')
             lz_scan_string(s, &p->scratch);
         skip_attributes(s);
-        parse_module_body(p);
-    } else if (lz_accept_token(s, "\"builtin.module\"")) {
-        expect_no_operands(s);
-        if (*s->at == '<')
-            lz_skip_brackets(s);
-        lz_expect(s, '(');
-        parse_module_body(p);
-        lz_expect(s, ')');
-        if (*s->at == '{')
-            lz_skip_brackets(s);
-        expect_empty_signature(s);
-    } else {
-        return false;
+        parse_module_body(p, depth);
+    } else if (lz_accept_token(s, "\"builtin.module\"") || lz_accept_token(s, "\"sdy.mesh\"")) {
+        parse_module_or_mesh(p, depth);
+    } else if (lz_accept_token(s, "sdy.mesh")) {
+        lz_parse_mesh_definition(p);
+    } else if (!accept_function(p)) {
+        lz_scan_expected(s, depth ? "func.func or '}'" : "a module or func.func");
     }
     lz_skip_location(p);
-    return true;
 }
 
 /* A type's alias holds the type. An attribute's holds its place, since how to read it depends on
@@ -222,6 +252,8 @@ static void parse_alias(lz_parser *p)
     lz_scanner *s = &p->s;
     lz_word name = {s->at, 0};
     name.length = lz_scan_name(s, *s->at).length + 1;
+    if (lz_table_find(&p->aliases, name))
+        lz_scan_error(s, "%.*s is already defined", LZ_WORD(name));
     lz_expect(s, '=');
     if (*name.at == '!') {
         lz_type type = lz_parse_type(p);
@@ -229,8 +261,11 @@ static void parse_alias(lz_parser *p)
     } else if (lz_accept_token(s, "loc")) {
         lz_skip_brackets(s);
     } else {
+        lz_scanner written = *s, after;
+        lz_enter_alias(p, &after);
         *(lz_scanner *)lz_table_add(p, &p->aliases, name, sizeof *s) = *s;
-        lz_skip_rest_of_line(s);
+        *s = written;
+        lz_skip_value(s);
     }
 }
 
@@ -245,8 +280,8 @@ static void parse_program(void *context)
             parse_alias(p);
         else if (!strncmp(s->at, "{-#", strlen("{-#")))
             lz_skip_brackets(s); /* resources, which are read where they are used */
-        else if (!accept_module(p) && !accept_function(p))
-            lz_scan_expected(s, "a module or func.func");
+        else
+            parse_member(p, 0);
     }
     lz_verify_calls(p);
 }
@@ -266,10 +301,12 @@ void lz_parse_module(lz_module *module, const char *file, const char *text, size
     module->source_size = size;
     module->file = LZ_COPY(&module->arena, file, strlen(file) + 1);
 
+    enum { MOST_EXPANSION = 256 };
     lz_draft outermost = {0};
     lz_parser p = {.s = {source, source, 1, module},
                    .b = {.module = module, .verbatim = true},
-                   .op = &outermost};
+                   .op = &outermost,
+                   .alias_budget = MOST_EXPANSION * (int64_t)size};
     lz_status status = lz_try(parse_program, &p);
     lz_arena_free(&p.scratch);
     lz_throw_if(status);

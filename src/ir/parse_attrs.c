@@ -100,18 +100,54 @@ static lz_ints parse_groups(lz_parser *p)
     return items_since(p, first);
 }
 
-static void parse_item(lz_parser *p, const lz_spelling *spelling)
+static void parse_order(lz_parser *p)
 {
     lz_scanner start = p->s;
+    const lz_dense *order = lz_parse_dense(p);
+    if (order->type.rank != 1 || order->type.dims[0] > LZ_MAX_RANK || order->type.dtype != LZ_I64)
+        lz_scan_error(&start, "a layout must have an index for each axis, but is %s",
+                      TYPE(order->type));
+    add_item(p, order->type.dims[0]);
+    for (int i = 0; i < order->type.dims[0]; i++)
+        add_item(p, lz_dense_integer(order, i));
+}
+
+static void parse_operand_alias(lz_parser *p, const lz_spelling *spelling)
+{
+    lz_scanner *s = &p->s;
+    lz_expect_token(s, spelling->prefix);
+    for (int i = 0; spelling->words[i]; i++) {
+        lz_expect(s, i ? ',' : '<');
+        lz_expect_token(s, spelling->words[i]);
+        lz_expect(s, '=');
+        int length = p->op->integers.n;
+        add_item(p, 0);
+        if (i == 1)
+            add_item(p, lz_scan_integer(s));
+        else
+            lz_parse_ints(p);
+        p->op->integers.at[length] = p->op->integers.n - length - 1;
+    }
+    lz_expect(s, '>');
+}
+
+static void parse_item(lz_parser *p, const lz_spelling *spelling)
+{
+    lz_scanner start = p->s, after;
+    bool is_aliased = lz_enter_alias(p, &after);
     switch (spelling->form) {
     case LZ_FORM_BOOLS: add_item(p, (int64_t)lz_scan_literal(&p->s, LZ_BOOL)); break;
     case LZ_FORM_ENUMS: add_item(p, parse_enum(&p->s, spelling)); break;
+    case LZ_FORM_ORDERS: parse_order(p); break;
+    case LZ_FORM_ALIASES: parse_operand_alias(p, spelling); break;
     case LZ_FORM_PAIRS:
         if (lz_parse_ints(p).n != 2)
             lz_scan_error(&start, "each item of %s must be a pair", spelling->name);
         break;
     default: add_item(p, lz_scan_integer(&p->s));
     }
+    if (is_aliased)
+        p->s = after;
 }
 
 static void parse_dense_items(lz_parser *p, const lz_spelling *spelling)
@@ -133,7 +169,7 @@ static lz_ints parse_list(lz_parser *p, const lz_spelling *spelling)
 {
     lz_scanner *s = &p->s;
     int first = p->op->integers.n;
-    if (*s->at == 'd') {
+    if (*s->at == 'd' && spelling->form != LZ_FORM_ORDERS && spelling->form != LZ_FORM_ALIASES) {
         parse_dense_items(p, spelling);
     } else if (lz_accept_token(s, "array")) {
         lz_expect(s, '<');
@@ -145,47 +181,6 @@ static lz_ints parse_list(lz_parser *p, const lz_spelling *spelling)
         for (int i = 0; lz_has_item(s, "[]", i); i++)
             parse_item(p, spelling);
     }
-    return items_since(p, first);
-}
-
-/* Lists of lists */
-
-static void parse_order(lz_parser *p)
-{
-    lz_scanner start = p->s;
-    const lz_dense *order = lz_parse_dense(p);
-    if (order->type.rank != 1 || order->type.dims[0] > LZ_MAX_RANK || order->type.dtype != LZ_I64)
-        lz_scan_error(&start, "a layout must have an index for each axis, but is %s",
-                      TYPE(order->type));
-    add_item(p, order->type.dims[0]);
-    for (int i = 0; i < order->type.dims[0]; i++)
-        add_item(p, lz_dense_integer(order, i));
-}
-
-static void parse_alias(lz_parser *p, const lz_spelling *spelling)
-{
-    lz_scanner *s = &p->s;
-    lz_expect_token(s, spelling->prefix);
-    for (int i = 0; spelling->words[i]; i++) {
-        lz_expect(s, i ? ',' : '<');
-        lz_expect_token(s, spelling->words[i]);
-        lz_expect(s, '=');
-        int length = p->op->integers.n;
-        add_item(p, 0);
-        if (i == 1)
-            add_item(p, lz_scan_integer(s));
-        else
-            lz_parse_ints(p);
-        p->op->integers.at[length] = p->op->integers.n - length - 1;
-    }
-    lz_expect(s, '>');
-}
-
-static lz_ints parse_lists(lz_parser *p, const lz_spelling *spelling)
-{
-    int first = p->op->integers.n;
-    for (int i = 0; lz_has_item(&p->s, "[]", i); i++)
-        spelling->form == LZ_FORM_ORDERS ? parse_order(p) : parse_alias(p, spelling);
     return items_since(p, first);
 }
 
@@ -277,14 +272,36 @@ void lz_parse_fields(lz_parser *p, const lz_spelling *fields, const char *bracke
     }
 }
 
+/* With each alias replaced by its value. Aliases of aliases could be exponentially long, so what
+   they add is charged to a budget. */
+static void copy_value(lz_parser *p, lz_text *copy, int nesting)
+{
+    lz_scanner *s = &p->s, ahead = *s, after;
+    const char *limit = lz_skip_value(&ahead), *end = s->at;
+    if (nesting && (nesting > LZ_MAX_NESTING || (p->alias_budget -= limit - s->at) < 0))
+        lz_throw_at(p->b.module, p->op->at, LZ_ERR_LIMIT,
+                    "aliases expand past the limit for a program of this size");
+    while (s->at < limit) {
+        const char *start = s->at;
+        lz_text_put(copy, start == end ? "" : " ");
+        if (lz_enter_alias(p, &after)) {
+            copy_value(p, copy, nesting + 1);
+            end = (*s = after).at;
+        } else {
+            end = lz_skip_piece(s, &(int64_t){0});
+            lz_text_add(copy, start, end - start);
+        }
+    }
+}
+
 static const char *parse_text(lz_parser *p)
 {
     lz_text text = {.arena = &p->scratch};
-    lz_skip_value(&p->s, &text);
+    copy_value(p, &text, 0);
     return text.at;
 }
 
-void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
+static void parse_unaliased(lz_parser *p, const lz_spelling *spelling)
 {
     lz_scanner *s = &p->s;
     lz_attr attr = {.key = spelling->key};
@@ -303,12 +320,17 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_INTS:
     case LZ_FORM_BOOLS:
     case LZ_FORM_PAIRS:
+    case LZ_FORM_ORDERS:
+    case LZ_FORM_ALIASES:
     case LZ_FORM_ENUMS: attr.ints = parse_list(p, spelling); break;
     case LZ_FORM_STRING:
     case LZ_FORM_SYMBOL:
     case LZ_FORM_TARGET: attr.string = lz_scan_string(s, &p->scratch); break;
     case LZ_FORM_TEXT: attr.string = parse_text(p); break;
-    case LZ_FORM_DENSE: attr.dense = lz_parse_dense(p); break;
+    case LZ_FORM_DENSE:
+        attr.dense = attr.key == LZ_A_REPLICA_GROUPS ? lz_accept_mesh_groups(p) : NULL;
+        attr.dense = attr.dense ? attr.dense : lz_parse_dense(p);
+        break;
     case LZ_FORM_SCALAR: attr.dense = lz_parse_scalar(p, LZ_TYPE_TENSOR); break;
     case LZ_FORM_TYPED:
         attr.dense = *s->at == 'd' ? lz_parse_dense(p) : lz_parse_scalar(p, LZ_TYPE_SCALAR);
@@ -316,8 +338,7 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_MIXED:
         attr.ints = *s->at == '[' ? lz_parse_mixed(p, "[]") : parse_list(p, spelling);
         break;
-    case LZ_FORM_ORDERS:
-    case LZ_FORM_ALIASES: attr.ints = parse_lists(p, spelling); break;
+
     case LZ_FORM_GROUPS: attr.ints = parse_groups(p); break;
     case LZ_FORM_FLAGS: attr.integer = parse_flags(s, spelling); break;
     case LZ_FORM_LAYOUT: parse_layouts(p); return;
@@ -329,30 +350,28 @@ void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
     lz_draft_attr(p, attr);
 }
 
-/* Reads a value that is somewhere else: an alias's, or a default. */
-static void parse_attr_at(lz_parser *p, const lz_spelling *spelling, lz_scanner elsewhere)
+void lz_parse_attr(lz_parser *p, const lz_spelling *spelling)
 {
-    lz_scanner here = p->s;
-    p->s = elsewhere;
-    lz_parse_attr(p, spelling);
-    p->s = here;
+    lz_scanner after;
+    bool is_aliased = lz_enter_alias(p, &after);
+    parse_unaliased(p, spelling);
+    if (is_aliased)
+        p->s = after;
 }
 
 void lz_parse_attr_value(lz_parser *p, const lz_spelling *spelling)
 {
-    lz_scanner *s = &p->s, after = *s;
-    if (*s->at == '#' && p->aliases.n && spelling->form != LZ_FORM_TEXT) {
-        lz_word name = lz_scan_name(&after, '#');
-        const lz_scanner *value = lz_table_find(&p->aliases, (lz_word){s->at, name.length + 1});
-        if (value) {
-            parse_attr_at(p, spelling, *value);
-            *s = after;
-            return;
-        }
-    }
     lz_parse_attr(p, spelling);
-    if (lz_accept(s, ':'))
-        lz_scan_word(s, "a type");
+    if (lz_accept(&p->s, ':'))
+        lz_skip_value(&p->s);
+}
+
+static void parse_default(lz_parser *p, const lz_syntax_attr *attr)
+{
+    lz_scanner here = p->s;
+    p->s = (lz_scanner){attr->fallback, attr->fallback, 0, p->b.module};
+    lz_parse_attr(p, attr->spelling);
+    p->s = here;
 }
 
 static const lz_spelling *find_spelling(const lz_syntax *syntax, lz_word name)
@@ -376,7 +395,7 @@ void lz_parse_dictionary(lz_parser *p)
         if (spelling)
             lz_parse_attr_value(p, spelling);
         else if (has_value)
-            lz_skip_value(s, NULL);
+            lz_skip_value(s);
     }
 }
 
@@ -389,8 +408,7 @@ void lz_complete_attrs(lz_parser *p)
         if (wanted->spelling->fields || has_attr(op, wanted->spelling->key))
             continue;
         if (wanted->fallback)
-            parse_attr_at(p, wanted->spelling,
-                          (lz_scanner){wanted->fallback, wanted->fallback, 0, p->b.module});
+            parse_default(p, wanted);
         else if (wanted->required)
             lz_throw_at(p->b.module, op->at, LZ_ERR_PROGRAM, "%s: needs the attribute %s",
                         lz_op_name(op->syntax->op), wanted->spelling->name);

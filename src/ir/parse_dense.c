@@ -4,16 +4,22 @@
 #include "ir/literals.h"
 #include "ir/parser.h"
 
+static void parse_parts(lz_scanner *s, lz_dtype complex_type, char *out)
+{
+    lz_dtype part = lz_dtype_real(complex_type);
+    lz_element_store(part, out, lz_scan_literal(s, part));
+    lz_expect(s, ',');
+    lz_element_store(part, out + lz_dtypes[part].bytes, lz_scan_literal(s, part));
+}
+
 static char *parse_element(lz_scanner *s, lz_dtype dtype, char *out)
 {
-    lz_dtype part = lz_dtype_real(dtype);
-    if (part != dtype)
+    if (lz_dtype_is(dtype, LZ_COMPLEX)) {
         lz_expect(s, '(');
-    lz_element_store(part, out, lz_scan_literal(s, part));
-    if (part != dtype) {
-        lz_expect(s, ',');
-        lz_element_store(part, out + lz_dtypes[part].bytes, lz_scan_literal(s, part));
+        parse_parts(s, dtype, out);
         lz_expect(s, ')');
+    } else {
+        lz_element_store(dtype, out, lz_scan_literal(s, dtype));
     }
     return out + lz_dtypes[dtype].bytes;
 }
@@ -154,22 +160,53 @@ const lz_dense *lz_parse_dense(lz_parser *p)
     return dense;
 }
 
-const lz_dense *lz_parse_scalar(lz_parser *p, lz_type_kind kind)
+/* Moves past a scalar and returns its type, which by default is i64 or f64. */
+static lz_type skip_scalar(lz_parser *p)
 {
-    lz_scanner *s = &p->s, element = *s;
-    lz_type type = {.kind = LZ_TYPE_SCALAR, .dtype = LZ_BOOL};
-    if (!lz_accept_token(s, "true") && !lz_accept_token(s, "false")) {
-        lz_scan_to(s, s->at + strcspn(s->at, ":\n"));
-        lz_expect(s, ':');
-        type = lz_parse_type(p);
-    }
+    lz_scanner *s = &p->s;
+    if (lz_accept_token(s, "true") || lz_accept_token(s, "false"))
+        return (lz_type){.kind = LZ_TYPE_SCALAR, .dtype = LZ_BOOL};
+    lz_accept(s, '-');
+    size_t length = strspn(s->at, "0123456789abcdefxABCDEF.+-");
+    bool has_point = memchr(s->at, '.', length);
+    lz_scan_to(s, s->at + length);
+    if (lz_accept(s, ':'))
+        return lz_parse_type(p);
+    return (lz_type){.kind = LZ_TYPE_SCALAR, .dtype = has_point ? LZ_F64 : LZ_I64};
+}
+
+/* `<:f32 1.0, 2.0> : complex<f32>` */
+static lz_type parse_complex_number(lz_parser *p, char *data)
+{
+    lz_scanner *s = &p->s;
+    lz_expect(s, '<');
+    lz_expect(s, ':');
+    lz_dtype dtype = lz_parse_complex_part(p);
+    parse_parts(s, dtype, data);
+    lz_expect(s, '>');
+    if (lz_accept(s, ':'))
+        lz_skip_value(s);
+    return (lz_type){.dtype = dtype};
+}
+
+static lz_type parse_real_number(lz_parser *p, char *data)
+{
+    lz_scanner element = p->s;
+    lz_type type = skip_scalar(p);
     if (type.kind != LZ_TYPE_SCALAR)
         lz_scan_expected(&element, "a number and its type, such as 1.0 : f32");
-    lz_dense *dense = LZ_NEW(&p->b.module->arena, lz_dense, 1);
-    char *data = LZ_NEW(&p->b.module->arena, char, lz_dtypes[type.dtype].bytes);
     parse_element(&element, type.dtype, data);
-    if (type.dtype != LZ_BOOL)
+    if (element.at != p->s.at)
         lz_expect(&element, ':');
+    return type;
+}
+
+const lz_dense *lz_parse_scalar(lz_parser *p, lz_type_kind kind)
+{
+    lz_dense *dense = LZ_NEW(&p->b.module->arena, lz_dense, 1);
+    char *data = LZ_NEW(&p->b.module->arena, char, lz_dtypes[LZ_C128].bytes);
+    lz_type type = lz_accept_token(&p->s, "#complex.number") ? parse_complex_number(p, data)
+                                                             : parse_real_number(p, data);
     type.kind = kind;
     *dense = (lz_dense){type, true, data};
     return dense;

@@ -1,4 +1,4 @@
-/* The names of values, and tables keyed by pieces of the text. */
+/* The names of values and of attributes, and tables keyed by pieces of the text. */
 #include "ir/parser.h"
 
 typedef struct entry {
@@ -8,8 +8,7 @@ typedef struct entry {
 
 static bool has_key(const void *item, const void *key)
 {
-    const lz_word *a = &((const entry *)item)->key, *b = key;
-    return a->length == b->length && !memcmp(a->at, b->at, a->length);
+    return lz_words_equal(((const entry *)item)->key, *(const lz_word *)key);
 }
 
 void *lz_table_find(const lz_hash_set *table, lz_word key)
@@ -93,4 +92,16 @@ lz_value *lz_parse_use(lz_parser *p)
         lz_throw_at(p->b.module, use.at, LZ_ERR_PROGRAM, "%%%.*s has no result #%s: it has %d",
                     LZ_WORD(use.name), lz_size_describe(index).text, binding->count);
     return &binding->values[index];
+}
+
+bool lz_enter_alias(lz_parser *p, lz_scanner *after)
+{
+    if (*p->s.at != '#' || !p->aliases.n)
+        return false;
+    *after = p->s;
+    lz_word name = {p->s.at, lz_scan_name(after, '#').length + 1};
+    const lz_scanner *value = lz_table_find(&p->aliases, name);
+    if (value)
+        p->s = *value;
+    return value;
 }

@@ -14,6 +14,7 @@ static const struct {
     {"chlo.constant", LZ_OP_CONSTANT, NULL},
     /* JAX marks random keys so even on one device, where a sharding changes nothing. */
     {"sdy.sharding_constraint", LZ_OP_CONVERT, "$* #hint {} :same"},
+    {"sdy.reshard", LZ_OP_CONVERT, "$* #hint {} :same"},
 };
 
 static _Noreturn void refuse_op(const lz_parser *p, lz_location at, lz_word name)
@@ -69,7 +70,7 @@ static void parse_argument_attributes(lz_parser *p)
         if (lz_word_is(key, LZ_ALIASING_OUTPUT) ||
             (lz_word_is(key, LZ_BUFFER_DONOR) && *s->at == 't'))
             LZ_PUSH(&p->scratch, p->op->donated, p->op->arguments.n - 1);
-        lz_skip_value(s, NULL);
+        lz_skip_value(s);
     }
 }
 
@@ -139,20 +140,27 @@ static void parse_custom(lz_parser *p)
     }
 }
 
+void lz_parse_regions(lz_parser *p)
+{
+    lz_draft *op = p->op;
+    for (int i = 0; (i || *p->s.at == '(') && lz_has_item(&p->s, "()", i); i++) {
+        op->arguments.n = op->argument_types.n = 0;
+        LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
+    }
+    if (op->syntax->op == LZ_OP_COMPOSITE) /* they only describe the decomposition */
+        op->regions.n = 0;
+}
+
 /* "name"(operands) <{properties}> (regions) {attributes} : (types) -> types */
 static void parse_generic(lz_parser *p)
 {
     lz_scanner *s = &p->s;
-    lz_draft *op = p->op;
     lz_parse_operand_list(p);
     if (lz_accept(s, '<')) {
         lz_parse_dictionary(p);
         lz_expect(s, '>');
     }
-    for (int i = 0; (i || *s->at == '(') && lz_has_item(s, "()", i); i++) {
-        op->arguments.n = op->argument_types.n = 0;
-        LZ_PUSH(&p->scratch, op->regions, lz_parse_region(p));
-    }
+    lz_parse_regions(p);
     lz_parse_dictionary(p);
     lz_parse_phrase(p, LZ_PHRASE_function);
 }
@@ -217,6 +225,7 @@ static bool parse_op(lz_parser *p)
     op->at = lz_scan_place(&p->s);
     bool is_generic = *p->s.at == '"';
     op->syntax = lz_parse_op_name(p);
+    is_generic |= op->syntax->op == LZ_OP_CONSTANT && *p->s.at == '('; /* it needs no quotes */
     if (is_generic)
         parse_generic(p);
     else

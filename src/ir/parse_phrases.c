@@ -152,6 +152,11 @@ static void parse_value(lz_parser *p)
 
 /* Attributes */
 
+static void parse_dropped(lz_parser *p)
+{
+    lz_parse_regions(p);
+}
+
 static void parse_hint(lz_parser *p)
 {
     lz_skip_brackets(&p->s);

@@ -26,6 +26,18 @@ static lz_type scalar_type(lz_dtype dtype)
     return (lz_type){.kind = LZ_TYPE_SCALAR, .dtype = dtype};
 }
 
+lz_dtype lz_parse_complex_part(lz_parser *p)
+{
+    lz_scanner *s = &p->s, start = *s;
+    lz_type part = *s->at == '!' ? *parse_alias(p)
+                                 : scalar_type(lz_accept_token(s, "f32")   ? LZ_F32
+                                               : lz_accept_token(s, "f64") ? LZ_F64
+                                                                           : LZ_BOOL);
+    if (part.kind != LZ_TYPE_SCALAR || (part.dtype != LZ_F32 && part.dtype != LZ_F64))
+        lz_scan_expected(&start, "f32 or f64");
+    return part.dtype == LZ_F32 ? LZ_C64 : LZ_C128;
+}
+
 static lz_type parse_element_type(lz_parser *p)
 {
     lz_scanner *s = &p->s, start = *s;
@@ -38,11 +50,9 @@ static lz_type parse_element_type(lz_parser *p)
     lz_word name = lz_scan_word(s, "a type");
     if (lz_word_is(name, "complex")) {
         lz_expect(s, '<');
-        bool is_single = lz_accept_token(s, "f32");
-        if (!is_single && !lz_accept_token(s, "f64"))
-            lz_scan_expected(s, "f32 or f64");
+        lz_dtype dtype = lz_parse_complex_part(p);
         lz_expect(s, '>');
-        return scalar_type(is_single ? LZ_C64 : LZ_C128);
+        return scalar_type(dtype);
     }
     if (lz_word_is(name, "index"))
         return LZ_TYPE_INDEX;
@@ -52,28 +62,42 @@ static lz_type parse_element_type(lz_parser *p)
     lz_scan_error(&start, "unknown type %.*s", LZ_WORD(name));
 }
 
-/* Upper bounds on `?` sizes. Programs are compiled for their actual sizes, so these are dropped.
-   Older text has -1 where there is no bound. */
-static void parse_bounds(lz_parser *p, lz_type type)
+/* Older text has -1 where there is no bound. */
+static lz_type parse_bounds(lz_parser *p, const lz_verifier *v, lz_type type)
 {
-    lz_scanner *s = &p->s, start = *s;
+    lz_scanner *s = &p->s;
     bool is_field = lz_accept_token(s, "#stablehlo.type_extensions");
     if (is_field) {
         lz_expect(s, '<');
         lz_expect_token(s, "bounds");
         lz_expect(s, '=');
     } else if (!lz_accept_token(s, "#stablehlo.bounds")) {
-        refuse(s, LZ_ERR_UNSUPPORTED, "tensor encodings other than bounds are not supported");
+        refuse(s, LZ_ERR_UNSUPPORTED,
+               "tensor encodings other than bounds and sparsity are not supported");
     }
-    int i = 0;
-    for (; lz_has_item(s, is_field ? "[]" : "<>", i); i++)
-        if (!lz_accept(s, '?') &&
-            (lz_scan_integer(s) < -1 || i >= type.rank || type.dims[i] != LZ_DYNAMIC))
-            lz_scan_error(&start, "axis %d of %s cannot have this bound", i, TYPE(type));
-    if (i != type.rank)
-        lz_scan_error(&start, "%s needs one bound for each axis", TYPE(type));
+    lz_sizes bounds;
+    bounds.rank = 0;
+    while (lz_has_item(s, is_field ? "[]" : "<>", bounds.rank)) {
+        int64_t bound = lz_accept(s, '?') ? -1 : lz_scan_integer(s);
+        lz_sizes_add(v, &bounds, bound == -1 ? LZ_DYNAMIC : bound);
+    }
     if (is_field)
         lz_expect(s, '>');
+    return lz_with_bounds(v, type, lz_sizes_list(&bounds));
+}
+
+/* Sparsity says only how the elements are stored, and we store them all. */
+static lz_type parse_encoding(lz_parser *p, const lz_verifier *v, lz_type type)
+{
+    lz_scanner after;
+    bool is_aliased = lz_enter_alias(p, &after);
+    if (lz_accept_token(&p->s, "#sparse_tensor.encoding"))
+        lz_skip_brackets(&p->s);
+    else
+        type = parse_bounds(p, v, type);
+    if (is_aliased)
+        p->s = after;
+    return type;
 }
 
 static int64_t parse_size(lz_scanner *s)
@@ -110,7 +134,7 @@ static lz_type read_tensor(lz_parser *p)
     type.is_index = element.is_index;
     lz_check_limits(&v, type);
     if (lz_accept(s, ','))
-        parse_bounds(p, type);
+        type = parse_encoding(p, &v, type);
     lz_expect(s, '>');
     return lz_type_copy(&b.module->arena, type);
 }

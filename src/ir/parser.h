@@ -46,10 +46,11 @@ typedef struct lz_parser {
     lz_arena scratch;
     lz_draft *op;
     /* Tables keyed by pieces of the text. */
-    lz_hash_set ops, types, names, aliases, resources;
+    lz_hash_set ops, types, names, aliases, resources, meshes;
     LZ_LIST(lz_binding *) numbered; /* blocks of bindings for %0, %1, ... */
     LZ_LIST(lz_binding *) in_scope;
     LZ_LIST(lz_node *) calls;
+    int64_t alias_budget;    /* how much more text aliases may expand to */
     lz_location returned_at; /* of the latest terminator */
 } lz_parser;
 
@@ -65,9 +66,21 @@ void lz_bind_labels(lz_parser *p, const lz_labels *labels, lz_value *values);
 void lz_leave_scope(lz_parser *p, int count);
 lz_value *lz_parse_use(lz_parser *p);
 
+/* If the alias of an attribute is next, moves to its value and gives the place to go on from. */
+bool lz_enter_alias(lz_parser *p, lz_scanner *after);
+
+/* parse_meshes.c */
+
+/* What follows `sdy.mesh`. */
+void lz_parse_mesh_definition(lz_parser *p);
+/* Replica groups by a mesh's axes, as a matrix of ids; NULL if those are not next. */
+const lz_dense *lz_accept_mesh_groups(lz_parser *p);
+
 /* parse_types.c. Types are in the module's arena. */
 
 lz_type lz_parse_type(lz_parser *p);
+/* Reads f32 or f64, and returns the complex type with such parts. */
+lz_dtype lz_parse_complex_part(lz_parser *p);
 /* One type, or any number in parentheses. */
 void lz_parse_result_types(lz_parser *p, lz_types *types);
 
@@ -86,6 +99,7 @@ lz_ints lz_parse_ints(lz_parser *p);
 lz_ints lz_parse_mixed(lz_parser *p, const char *brackets);
 /* In either form. */
 void lz_parse_attr(lz_parser *p, const lz_spelling *spelling);
+
 /* As it is in a dictionary. */
 void lz_parse_attr_value(lz_parser *p, const lz_spelling *spelling);
 void lz_parse_fields(lz_parser *p, const lz_spelling *fields, const char *brackets);
@@ -122,6 +136,8 @@ int lz_parse_operand_list(lz_parser *p);
 void lz_parse_argument(lz_parser *p);
 /* Its arguments are those in the draft, or else those after its label. */
 lz_region *lz_parse_region(lz_parser *p);
+/* Adds those in parentheses, if there are any. */
+void lz_parse_regions(lz_parser *p);
 void lz_skip_location(lz_parser *p);
 
 #endif

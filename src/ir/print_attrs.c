@@ -22,7 +22,11 @@ void lz_print_type(lz_text *out, lz_type type)
         lz_text_put(out, type.rank == LZ_UNRANKED ? "tensor<*x" : "tensor<");
         for (int i = 0; i < type.rank; i++)
             lz_text_format(out, "%sx", lz_size_describe(type.dims[i]).text);
-        lz_text_format(out, "%s>", element_name(type));
+        lz_text_put(out, element_name(type));
+        for (int i = 0; type.is_bounded && i < type.rank; i++)
+            lz_text_format(out, ", %s%s", i ? "" : "#stablehlo.bounds<",
+                           lz_size_describe(lz_type_bound(type, i)).text);
+        lz_text_put(out, type.is_bounded ? ">>" : ">");
     } else {
         lz_text_put(out, type.kind == LZ_TYPE_TOKEN ? "!stablehlo.token" : element_name(type));
     }
@@ -60,16 +64,22 @@ void lz_print_symbol(lz_text *out, const char *name)
 
 /* Constants */
 
-static const char *print_element(lz_text *out, lz_dtype dtype, const char *element)
+static void print_parts(lz_text *out, lz_dtype dtype, const char *element)
 {
     lz_dtype part = lz_dtype_real(dtype);
-    lz_text_put(out, part == dtype ? "" : "(");
     lz_print_literal(out, part, lz_element_load(part, element));
     if (part != dtype) {
         lz_text_put(out, ", ");
         lz_print_literal(out, part, lz_element_load(part, element + lz_dtypes[part].bytes));
-        lz_text_put(out, ")");
     }
+}
+
+static const char *print_element(lz_text *out, lz_dtype dtype, const char *element)
+{
+    bool is_complex = lz_dtype_is(dtype, LZ_COMPLEX);
+    lz_text_put(out, is_complex ? "(" : "");
+    print_parts(out, dtype, element);
+    lz_text_put(out, is_complex ? ")" : "");
     return element + lz_dtypes[dtype].bytes;
 }
 
@@ -114,8 +124,12 @@ void lz_print_dense(lz_text *out, const lz_dense *dense)
 
 static void print_scalar(lz_text *out, const lz_dense *dense)
 {
-    print_element(out, dense->type.dtype, dense->data);
-    if (dense->type.dtype != LZ_BOOL)
+    lz_dtype dtype = dense->type.dtype, part = lz_dtype_real(dtype);
+    if (part != dtype)
+        lz_text_format(out, "#complex.number<:%s ", lz_dtypes[part].mlir_name);
+    print_parts(out, dtype, dense->data);
+    lz_text_put(out, part != dtype ? ">" : "");
+    if (dtype != LZ_BOOL)
         lz_text_format(out, " : %s", element_name(dense->type));
 }
 

@@ -104,6 +104,11 @@ static lz_ints take_ints(lz_printing *op, lz_attr_key key)
     return lz_attr_ints(op->node, key);
 }
 
+static void print_dropped(lz_printing *op)
+{
+    (void)op;
+}
+
 static void print_hint(lz_printing *op)
 {
     (void)op;

@@ -206,8 +206,7 @@ static bool is_closer(char c)
     return c == ')' || c == ']' || c == '}' || c == '>';
 }
 
-/* Skips a word, string, arrow or character, and returns where it ends. */
-static const char *skip_piece(lz_scanner *s, int64_t *depth)
+const char *lz_skip_piece(lz_scanner *s, int64_t *depth)
 {
     const char *at = s->at, *end = end_of(at, LZ_CHAR_WORD);
     if (!*at)
@@ -224,34 +223,37 @@ static const char *skip_piece(lz_scanner *s, int64_t *depth)
     return end;
 }
 
-void lz_skip_value(lz_scanner *s, lz_text *copy)
-{
-    if (*s->at == ',' || is_closer(*s->at))
-        lz_scan_expected(s, "a value");
-    const char *end = s->at;
-    for (int64_t depth = 0; depth || (*s->at != ',' && !is_closer(*s->at));) {
-        const char *start = s->at;
-        if (copy && start != end)
-            lz_text_put(copy, " ");
-        end = skip_piece(s, &depth);
-        if (copy)
-            lz_text_add(copy, start, end - start);
-    }
-}
-
-void lz_skip_rest_of_line(lz_scanner *s)
-{
-    int64_t depth = 0;
-    while ((skip_piece(s, &depth) > s->line_start && *s->at) || depth > 0)
-        continue;
-}
-
 void lz_skip_brackets(lz_scanner *s)
 {
     if (!*s->at || !strchr("([{<", *s->at))
         lz_scan_expected(s, "an opening bracket");
     int64_t depth = 0;
     do
-        skip_piece(s, &depth);
+        lz_skip_piece(s, &depth);
     while (depth);
+}
+
+/* One term, such as `-1.0e+00`, `#a.b<c>`, `@"d"`, `distinct[0]<>` or `{e}`. */
+static const char *skip_term(lz_scanner *s)
+{
+    const char *end;
+    int64_t depth = 0;
+    bool goes_on;
+    do {
+        if (!depth && (*s->at == ',' || is_closer(*s->at)))
+            lz_scan_expected(s, "a value");
+        bool is_prefix = *s->at && strchr("#!@+-", *s->at);
+        end = lz_skip_piece(s, &depth);
+        goes_on = is_prefix || (*s->at && strchr("<([+-", *s->at) && strncmp(s->at, "->", 2) != 0);
+    } while (depth || goes_on);
+    return end;
+}
+
+const char *lz_skip_value(lz_scanner *s)
+{
+    const char *end;
+    do
+        end = skip_term(s);
+    while (lz_accept_token(s, "::") || lz_accept(s, ':') || lz_accept_token(s, "->"));
+    return end;
 }

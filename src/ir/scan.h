@@ -79,6 +79,11 @@ static inline bool lz_word_is(lz_word word, const char *text)
     return *word.at == *text && !strncmp(text, word.at, word.length) && !text[word.length];
 }
 
+static inline bool lz_words_equal(lz_word a, lz_word b)
+{
+    return a.length == b.length && !memcmp(a.at, b.at, a.length);
+}
+
 /* An identifier. what is for the message if there is none. */
 lz_word lz_scan_word(lz_scanner *s, const char *what);
 /* What follows a sigil such as % or ^. */
@@ -94,10 +99,10 @@ const char *lz_scan_string(lz_scanner *s, lz_arena *arena);
 uint64_t lz_scan_digits(lz_scanner *s, bool may_be_hex);
 int64_t lz_scan_integer(lz_scanner *s);
 
-/* Skips balanced text up to a comma or closing bracket, and copies it unless copy is NULL. */
-void lz_skip_value(lz_scanner *s, lz_text *copy);
-/* Skips balanced text up to the end of a line. */
-void lz_skip_rest_of_line(lz_scanner *s);
+/* Skips a word, string, arrow or character, counts the open brackets, and returns where it ends. */
+const char *lz_skip_piece(lz_scanner *s, int64_t *depth);
+/* Skips an attribute with its type, or a type, and returns where it ends. */
+const char *lz_skip_value(lz_scanner *s);
 /* Skips from an opening bracket to the one that closes it. */
 void lz_skip_brackets(lz_scanner *s);
 

@@ -78,6 +78,7 @@ extern const char *const lz_layout_fields[3][3];
     X(tuple)    /* : tuple<T, U>                                                      */           \
     X(value)    /* nothing: the result has the type of the value                      */           \
     X(hint)     /* <...>, which is dropped                                            */           \
+    X(dropped)  /* ({...}, {...}), or nothing: regions that are dropped               */           \
     X(format)   /* e5m10                                                              */           \
     X(ranges)   /* [0:4, 1:9:2]                                                       */           \
     X(dot_axes) /* batching_dims = [0] x [0], contracting_dims = [2] x [1]            */           \

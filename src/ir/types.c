@@ -14,6 +14,21 @@ bool lz_type_is_static(lz_type type)
     return type.rank != LZ_UNRANKED;
 }
 
+static bool exceeds(int64_t size, int64_t bound)
+{
+    return bound != LZ_DYNAMIC && size > bound;
+}
+
+static bool bounds_match(lz_type a, lz_type b, bool exactly)
+{
+    for (int i = 0; i < a.rank; i++) {
+        int64_t ours = lz_type_bound(a, i), theirs = lz_type_bound(b, i);
+        if (exactly ? ours != theirs : exceeds(a.dims[i], theirs) || exceeds(b.dims[i], ours))
+            return false;
+    }
+    return true;
+}
+
 static bool types_match(lz_type a, lz_type b, bool exactly)
 {
     if (a.kind != b.kind)
@@ -35,7 +50,7 @@ static bool types_match(lz_type a, lz_type b, bool exactly)
         if (a.dims[i] != b.dims[i] &&
             (exactly || (a.dims[i] != LZ_DYNAMIC && b.dims[i] != LZ_DYNAMIC)))
             return false;
-    return true;
+    return !(a.is_bounded || b.is_bounded) || bounds_match(a, b, exactly);
 }
 
 bool lz_type_equal(lz_type a, lz_type b)
@@ -51,7 +66,7 @@ bool lz_type_compatible(lz_type a, lz_type b)
 lz_type lz_type_copy(lz_arena *arena, lz_type type)
 {
     if (!lz_type_has_members(type)) {
-        type.dims = type.rank > 0 ? LZ_COPY(arena, type.dims, type.rank) : NULL;
+        type.dims = type.rank > 0 ? LZ_COPY(arena, type.dims, type.rank << type.is_bounded) : NULL;
         return type;
     }
     lz_type *members = lz_arena_take(arena, type.rank, sizeof *members);
@@ -78,6 +93,7 @@ static lz_type combine(lz_arena *arena, lz_type a, lz_type b, bool refine)
     for (int i = 0; i < a.rank; i++)
         dims[i] = (a.dims[i] == LZ_DYNAMIC) == refine ? b.dims[i] : a.dims[i];
     a.dims = dims;
+    a.is_bounded = false;
     return a;
 }
 
@@ -124,6 +140,10 @@ static void append_type(lz_description *out, lz_type type)
     append(out, type.kind == LZ_TYPE_TOKEN ? "token" : element);
     if (type.kind == LZ_TYPE_TENSOR)
         append_sizes(out, lz_shape_of(type), ",");
+    if (type.is_bounded) {
+        append(out, " within ");
+        append_sizes(out, (lz_ints){type.rank, type.dims + type.rank}, ",");
+    }
 }
 
 lz_description lz_type_describe(lz_type type)

@@ -44,6 +44,7 @@ def constants(*_):
 
 
 NEWEST = """
+func.func private @bounded(tensor<?x2x?xf32, #stablehlo.bounds<7, ?, ?>>)
 func.func private @declared(tensor<?x2xf32>) -> tensor<*xf32>
 func.func @main(%x: tensor<2x2xf32> {jax.buffer_donor = true}, %t: !stablehlo.token)
     -> tuple<tensor<2x2xf32>, !stablehlo.token> {

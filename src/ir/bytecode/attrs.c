@@ -29,6 +29,7 @@ enum {
     TENSOR = 15,
     TRANSPOSE = 16,
     TYPE_VALUE = 17,
+    BOUNDS = 18,
     ACCURACY_MODE = 19,
     ACCURACY = 20,
     BUILTIN_INTEGER = 100,
@@ -65,6 +66,11 @@ static lz_bytes open_as(const lz_encoded *attr, uint64_t code, const char *what)
 lz_bytes lz_open_array(const lz_encoded *attr)
 {
     return open_as(attr, ARRAY, "an array");
+}
+
+lz_bytes lz_open_bounds(const lz_encoded *attr)
+{
+    return open_as(attr, BOUNDS, "the bounds of a tensor");
 }
 
 lz_bytes lz_open_type(const lz_encoded *attr)

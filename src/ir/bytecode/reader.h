@@ -131,6 +131,7 @@ int64_t lz_decode_integer(const lz_encoded *attr);
 const char *lz_decode_string(const lz_encoded *attr);
 /* These leave the cursor at the list of items, and at the type. */
 lz_bytes lz_open_array(const lz_encoded *attr);
+lz_bytes lz_open_bounds(const lz_encoded *attr);
 lz_bytes lz_open_type(const lz_encoded *attr);
 /* Adds those of the attributes that the op's template names. */
 void lz_decode_attrs(lz_reader *r, const lz_syntax *syntax, const lz_named_list *given,

@@ -67,14 +67,13 @@ static lz_dtype decode_dtype(lz_bytes *in, uint64_t code)
                    code);
 }
 
-/* Bounds are dropped, as they are from text. MLIR too writes INT64_MIN for a `?`. */
+/* MLIR too writes INT64_MIN for a `?`. */
 static lz_type decode_tensor(lz_bytes *in, uint64_t code)
 {
     lz_builder b = in->reader->b;
     b.at = lz_bytes_place(in);
     const lz_verifier v = {.b = &b};
-    if (code == BOUNDED_TENSOR)
-        lz_take_attr(in);
+    const lz_encoded *encoding = code == BOUNDED_TENSOR ? lz_take_attr(in) : NULL;
     lz_sizes sizes;
     sizes.rank = code == UNRANKED_TENSOR ? LZ_UNRANKED : 0;
     for (int left = sizes.rank ? 0 : lz_take_count(in); left--;)
@@ -82,6 +81,14 @@ static lz_type decode_tensor(lz_bytes *in, uint64_t code)
     lz_bytes element = open_next(in, &code);
     lz_type type = lz_tensor_type(decode_dtype(&element, code), sizes.rank, sizes.at);
     lz_check_limits(&v, type);
+    if (encoding) {
+        lz_bytes list = lz_open_bounds(encoding);
+        lz_sizes bounds;
+        bounds.rank = 0;
+        for (int left = lz_take_count(&list); left--;)
+            lz_sizes_add(&v, &bounds, lz_take_signed(&list));
+        type = lz_with_bounds(&v, type, lz_sizes_list(&bounds));
+    }
     return lz_type_copy(&b.module->arena, type);
 }
 
