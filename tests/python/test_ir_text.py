@@ -68,7 +68,8 @@ SCALAR = "dense<1.0> : tensor<f32>"
 UNUSUAL = {
     "aliases of aliases": within_main("%0 = stablehlo.constant #b", "#a = dense<1.0>\n: tensor<f32> #b = #a"),
     "aliases in a list": within_main(
-        "%0 = stablehlo.dot %x, %x {precision_config = [#p, #p]} : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>",
+        "%0 = stablehlo.dot %x, %x {precision_config = [#p, #p]} "
+        ": (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>",
         "#p = #stablehlo<precision HIGH>",
     ),
     "aliases in a configuration": within_main(
@@ -116,8 +117,8 @@ def test_what_changes_no_value_is_dropped(through_lazuli, generic):
     "mesh",
     [
         "@mesh",
-        '#stablehlo.mesh<axes = [#stablehlo.mesh_axis<name = "x", size = 4>, #stablehlo.mesh_axis<name = "y", '
-        "size = 3>], device_ids = dense<IDS> : tensor<12xi64>>",
+        '#stablehlo.mesh<axes = [#stablehlo.mesh_axis<name = "x", size = 4>, '
+        '#stablehlo.mesh_axis<name = "y", size = 3>], device_ids = dense<IDS> : tensor<12xi64>>',
     ],
 )
 @pytest.mark.parametrize("order", [(), (2,), (2, 0), (1,), (0, 1, 2)])
