@@ -1,4 +1,4 @@
-"""How compile time and memory grow when a program is ten times larger. It needs GNU time."""
+"""How time and memory grow when a program is ten times larger. It needs GNU time."""
 
 import argparse
 import json
@@ -120,14 +120,15 @@ KINDS += [concatenation, kernels, kept_for_later, loop_state, constant]
 
 
 def measure(command: Path, text: str) -> list[float]:
-    """The least of three compile times and of three run times, and the process's peak memory."""
+    """The least of five times from text to results, and of five warm calls; and the peak memory."""
     with tempfile.NamedTemporaryFile("w", suffix=".mlir") as file:
         file.write(text)
         file.flush()
         words = ["time", "-f%M", str(command), "bench", file.name, "--json", "--seconds=0", "--threads=1"]
-        runs = [subprocess.run(words, capture_output=True, text=True, check=True) for _ in range(3)]
-    times = [min(json.loads(run.stdout)[key] for run in runs) for key in ("compile_ms", "run_ms")]
-    return [*times, int(runs[0].stderr.split()[-1]) / 1e3]
+        runs = [subprocess.run(words, capture_output=True, text=True, check=True) for _ in range(5)]
+    reports = [json.loads(run.stdout) for run in runs]
+    whole = min(report["compile_ms"] + report["first_call_ms"] for report in reports)
+    return [whole, min(report["run_ms"] for report in reports), int(runs[0].stderr.split()[-1]) / 1e3]
 
 
 def main() -> None:
@@ -135,7 +136,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("names", nargs="*", help="kinds of program (default: all)")
     options = parser.parse_args()
-    print("| Size 10,000 | Compile, ms | Growth | Run, ms | Growth | Memory, MB | Growth |")
+    print("| Size 10,000 | Compile and run, ms | Growth | Warm call, ms | Growth | Memory, MB | Growth |")
     print("| --- |" + " ---: |" * 6)
     for kind in KINDS:
         if kind.__name__ in options.names or not options.names:
