@@ -20,7 +20,7 @@
 #define HUGE_PAGE (2 * MIB)
 #define LARGEST_BUFFER (INT64_C(1) << 56)
 
-enum { SMALLEST_BUFFER = 256 };
+enum { SMALLEST_BUFFER = 256, FEW_PAGES = 16 << 10 };
 
 typedef struct waiting {
     struct waiting *next;
@@ -36,6 +36,16 @@ lz_size_class lz_size_class_of(int64_t bytes)
     int64_t last = lz_greatest(bytes, SMALLEST_BUFFER) - 1;
     int shift = 61 - __builtin_clzll((uint64_t)last); /* leaves three bits, the first of them 1 */
     return (lz_size_class){4 * shift + (int)(last >> shift), ((last >> shift) + 1) << shift};
+}
+
+/* Pages that are never touched cost nothing, and fresh ones cost far more than filling them. So
+   between a few pages and a huge one there is a class only for each doubling, and an array that
+   keeps growing changes buffers rarely. */
+static lz_size_class host_class_of(int64_t bytes)
+{
+    bool doubles = bytes > FEW_PAGES && bytes <= HUGE_PAGE / 2;
+    return lz_size_class_of(doubles ? INT64_C(2) << (63 - __builtin_clzll((uint64_t)bytes - 1))
+                                    : bytes);
 }
 
 /* Enough for all that a repeated call uses, with room for the rounding. */
@@ -111,7 +121,7 @@ static void *fresh(int64_t capacity, int64_t bytes)
 
 static void *obtain(int64_t bytes)
 {
-    lz_size_class class = lz_size_class_of(bytes);
+    lz_size_class class = host_class_of(bytes);
     void *buffer = from_cache(class) ?: fresh(class.capacity, bytes);
     if (buffer) {
         ASAN_POISON_MEMORY_REGION(buffer, class.capacity);
@@ -144,7 +154,7 @@ void lz_buffer_free(lz_device device, void *buffer, int64_t bytes)
         lz_cuda_accelerator.free(device.index, buffer, bytes);
         return;
     }
-    lz_size_class class = lz_size_class_of(bytes);
+    lz_size_class class = host_class_of(bytes);
     int64_t limit = cache_limit();
     if (class.capacity > limit) {
         free(buffer);
