@@ -1,20 +1,20 @@
 #include "cpu/staging.h"
 
 #include "routines/effort.h"
-#include "routines/walk.h"
+#include "routines/transpose.h"
 
-static int64_t row_bytes(const lz_grid *grid, lz_dtype dtype)
+static int64_t row_bytes(const lz_grid *grid, int bytes)
 {
-    return lz_spread(grid->tile[grid->n - 1] * lz_dtypes[dtype].bytes);
+    return lz_spread(grid->tile[grid->n - 1] * bytes);
 }
 
 static bool describe(const lz_part *part, const lz_schedule *s, const lz_instr *load,
                      struct lz_staged *staged)
 {
     int bytes = lz_dtypes[load->code.detail].bytes;
-    if (load->code.op != LZ_K_LOAD || load->buffer == LZ_SCRATCH || bytes < 4)
+    if (load->code.op != LZ_K_LOAD || load->buffer == LZ_SCRATCH)
         return false;
-    *staged = (struct lz_staged){load->buffer, bytes == 4 ? LZ_F32 : LZ_F64, load->number, {0}};
+    *staged = (struct lz_staged){load->buffer, bytes, load->number, {0}};
     for (int i = 0; i < load->n_terms; i++) {
         lz_term term = part->terms[load->first_term + i];
         int axis = lz_grid_axis(s, (int)term.atom);
@@ -49,14 +49,14 @@ lz_staging lz_stage_loads(lz_arena *arena, lz_part *part, const lz_schedule *sch
         struct lz_staged *staged = &staging.loads[staging.n];
         if (!describe(part, schedule, &instrs[at], staged) || is_written(part, staged->buffer))
             continue;
-        int64_t stride = row_bytes(grid, staged->dtype);
+        int64_t stride = row_bytes(grid, staged->bytes);
         staging.bytes += grid->tile[schedule->across] * stride;
         instrs[at].buffer = n_parameters + staging.n++;
         instrs[at].number = 0;
         instrs[at].first_term = part->n_terms;
         instrs[at].n_terms = 2;
-        terms[part->n_terms++] = (lz_term){schedule->grid_loops[schedule->across],
-                                           stride / lz_dtypes[staged->dtype].bytes};
+        terms[part->n_terms++] =
+            (lz_term){schedule->grid_loops[schedule->across], stride / staged->bytes};
         terms[part->n_terms++] = (lz_term){schedule->grid_loops[grid->n - 1], 1};
     }
     return staging;
@@ -69,19 +69,14 @@ void lz_fill_stages(const lz_staging *staging, const lz_schedule *schedule, cons
     int down = schedule->across, along = grid->n - 1;
     int64_t rows = box->axis[down].end - box->axis[down].begin;
     int64_t columns = box->axis[along].end - box->axis[along].begin;
-    int64_t from_rows[LZ_MAX_OFFSETS], from_columns[LZ_MAX_OFFSETS], to_rows[LZ_MAX_OFFSETS];
     for (int i = 0; i < staging->n; i++) {
         const struct lz_staged *load = &staging->loads[i];
-        const lz_micro *micro = lz_micro_for(load->dtype);
-        int64_t first = load->offset, stride = row_bytes(grid, load->dtype), size = micro->size;
+        int64_t first = load->offset, stride = row_bytes(grid, load->bytes), size = load->bytes;
         for (int a = 0; a < grid->n; a++)
             first += box->axis[a].begin * load->strides[a];
-        lz_even_offsets(0, size, rows, from_rows);
-        lz_even_offsets(0, load->strides[along] * size, columns, from_columns);
-        lz_even_offsets(0, stride, rows, to_rows);
-        micro->transfer(&(lz_transfer){rows, columns,
-                                       (char *)parameters[load->buffer] + first * size, room,
-                                       from_rows, from_columns, to_rows, micro->panel * size});
+        lz_transpose_tile(&(lz_transposition){size, rows, columns,
+                                              (char *)parameters[load->buffer] + first * size, room,
+                                              load->strides[along] * size, stride});
         parameters[staging->first_parameter + i] =
             room - (box->axis[down].begin * stride + box->axis[along].begin * size);
         room += grid->tile[down] * stride;

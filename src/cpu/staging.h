@@ -14,8 +14,7 @@ typedef struct lz_staging {
     int first_parameter; /* the tiles are this one and those after it */
     int64_t bytes;
     struct lz_staged {
-        int buffer;
-        lz_dtype dtype; /* a float as wide as the elements */
+        int buffer, bytes; /* of an element */
         int64_t offset, strides[LZ_GRID_AXES];
     } loads[LZ_MOST_STAGED];
 } lz_staging;

@@ -98,7 +98,7 @@ def test_running_totals_in_vectors(dtype, length, run_jax):
     np.testing.assert_array_equal(least, np.minimum.accumulate(x[:, ::-1], 1)[:, ::-1])
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.int8])
 @pytest.mark.parametrize("shape", [(1, 300, 515), (3, 131, 67), (1, 9, 4000)])
 @pytest.mark.parametrize("jit", "01")
 def test_transposed_operands_are_read_in_tiles(dtype, shape, jit, run_jax):

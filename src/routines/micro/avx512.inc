@@ -45,27 +45,27 @@ INLINE void transpose_quarters(vector *to, const __m512 *v)
     }
 }
 
-/* Each line is read once, in halves, and two rounds of shuffles put its quarters where they belong.
- */
+/* Each line is read whole, since so many may not stay in one set of the cache. Two rounds of
+   shuffles put its quarters where they belong. */
 INLINE void load_transposed(vector to[LANES], const char *const from[LANES])
 {
     enum { QUARTER = LANES / 4 };
-    UNROLLED (int half = 0; half < 2; half++) {
-        __m512 first[4], second[4];
-        UNROLLED (int i = 0; i < QUARTER; i++) {
-            __m512 pairs[2];
-            UNROLLED (int k = 0; k < 2; k++) {
-                const float *low = (const float *)from[2 * k * QUARTER + i] + 8 * half;
-                const float *high = (const float *)from[(2 * k + 1) * QUARTER + i] + 8 * half;
-                pairs[k] = _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(low)),
-                                              _mm256_loadu_ps(high), 1);
-            }
-            first[i] = _mm512_shuffle_f32x4(pairs[0], pairs[1], 0x88);
-            second[i] = _mm512_shuffle_f32x4(pairs[0], pairs[1], 0xdd);
+    __m512 quarters[4][4];
+    UNROLLED (int i = 0; i < QUARTER; i++) {
+        __m512 low[2], high[2];
+        UNROLLED (int k = 0; k < 2; k++) {
+            __m512 x = _mm512_loadu_ps(from[2 * k * QUARTER + i]);
+            __m512 y = _mm512_loadu_ps(from[(2 * k + 1) * QUARTER + i]);
+            low[k] = _mm512_shuffle_f32x4(x, y, 0x44);
+            high[k] = _mm512_shuffle_f32x4(x, y, 0xee);
         }
-        transpose_quarters(to + QUARTER * 2 * half, first);
-        transpose_quarters(to + QUARTER * (2 * half + 1), second);
+        quarters[0][i] = _mm512_shuffle_f32x4(low[0], low[1], 0x88);
+        quarters[1][i] = _mm512_shuffle_f32x4(low[0], low[1], 0xdd);
+        quarters[2][i] = _mm512_shuffle_f32x4(high[0], high[1], 0x88);
+        quarters[3][i] = _mm512_shuffle_f32x4(high[0], high[1], 0xdd);
     }
+    UNROLLED (int q = 0; q < 4; q++)
+        transpose_quarters(to + QUARTER * q, quarters[q]);
 }
 
 INLINE void sum_four(real sums[4], const vector v[4])
