@@ -141,15 +141,15 @@ static void choose_blocks(plan *plan, const lz_micro *micro, int64_t rows, int64
     int64_t depth_limit = DEPTH_BLOCK * 4 / micro->size, column_limit = LZ_MAX_OFFSETS;
     int64_t b_bytes = plan->slices.length * columns * micro->size;
     bool is_large = columns > in_lines(micro, 4) && b_bytes > PACKED_BYTES;
+    bool in_cache = b_bytes <= CACHED_BYTES;
     if (plan->method == PACKED) {
         plan->b_access = LZ_B_PACKED;
     } else if (plan->method == DOTS) {
-        plan->b_access = is_large && rows > 2 ? LZ_B_STREAMED : LZ_B_ANYWHERE;
+        plan->b_access = is_large && (rows > 2 || !in_cache) ? LZ_B_STREAMED : LZ_B_ANYWHERE;
         depth_limit = DOT_DEPTH_BLOCK;
     } else if (is_large) {
         /* A wide b is read in a few long streams at a time, which is what the processor can
            prefetch. With more rows to multiply, longer blocks repay a slower stream. */
-        bool in_cache = b_bytes <= CACHED_BYTES;
         plan->b_access = in_cache ? LZ_B_ANYWHERE : LZ_B_STREAMED;
         plan->interleaves = rows <= 2;
         depth_limit = rows > 2 ? 32 : in_cache ? 8 : 4;

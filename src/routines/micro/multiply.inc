@@ -172,7 +172,7 @@ INLINE void dot_tile(const lz_block *block, int64_t row, int64_t column, int64_t
     int64_t ahead = fetches ? block->b_columns[1] - block->b_columns[0] : 0;
     for (; ahead && p + LINE <= block->depth; p += LINE) {
         UNROLLED (int j = 0; j < DOT_COLUMNS; j++)
-            __builtin_prefetch(b[j] + p * SIZE + ahead);
+            __builtin_prefetch(b[j] + p * SIZE + ahead, 0, 2);
         UNROLLED (int i = 0; i < LINE; i += LANES)
             dot_step(sums, a, b, p + i, height, LANES);
     }
