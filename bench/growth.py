@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import median
 
 T, W = "tensor<8x32xf32>", "tensor<32x32xf32>"
 
@@ -119,16 +120,28 @@ KINDS: list[Callable[[int], str]] = [chain, recurrence, stencils, updates, argum
 KINDS += [concatenation, kernels, kept_for_later, loop_state, constant]
 
 
-def measure(command: Path, text: str) -> list[float]:
-    """The least of five times from text to results, and of five warm calls; and the peak memory."""
-    with tempfile.NamedTemporaryFile("w", suffix=".mlir") as file:
-        file.write(text)
-        file.flush()
-        words = ["time", "-f%M", str(command), "bench", file.name, "--json", "--seconds=0", "--threads=1"]
-        runs = [subprocess.run(words, capture_output=True, text=True, check=True) for _ in range(5)]
-    reports = [json.loads(run.stdout) for run in runs]
-    whole = min(report["compile_ms"] + report["first_call_ms"] for report in reports)
-    return [whole, min(report["run_ms"] for report in reports), int(runs[0].stderr.split()[-1]) / 1e3]
+def run_once(command: Path, file: Path) -> list[float]:
+    """The time from text to results, that of a warm call, and the process's peak memory."""
+    words = ["time", "-f%M", str(command), "bench", str(file), "--json", "--seconds=0", "--threads=1"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    report = json.loads(done.stdout)
+    return [
+        report["compile_ms"] + report["first_call_ms"],
+        report["run_ms"],
+        int(done.stderr.split()[-1]) / 1e3,
+    ]
+
+
+def measure(command: Path, kind: Callable[[int], str]) -> list[str]:
+    """Each figure of the larger program, and its growth. The two take turns, and these are medians."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = {n: Path(folder, f"{n}.mlir") for n in (1000, 10000)}
+        for n, file in files.items():
+            file.write_text(kind(n))
+        rounds = [[run_once(command, file) for file in files.values()] for _ in range(9)]
+    figures = (median(large[i] for _, large in rounds) for i in range(3))
+    growths = (median(large[i] / small[i] for small, large in rounds) for i in range(3))
+    return [f"{figure:.0f} | {growth:.1f}" for figure, growth in zip(figures, growths, strict=True)]
 
 
 def main() -> None:
@@ -140,9 +153,7 @@ def main() -> None:
     print("| --- |" + " ---: |" * 6)
     for kind in KINDS:
         if kind.__name__ in options.names or not options.names:
-            small, large = (measure(options.build / "lazuli", kind(n)) for n in (1000, 10000))
-            figures = (f"{b:.0f} | {b / a:.1f}" for a, b in zip(small, large, strict=True))
-            print(f"| {kind.__name__} | {' | '.join(figures)} |", flush=True)
+            print(f"| {kind.__name__} | {' | '.join(measure(options.build / 'lazuli', kind))} |", flush=True)
 
 
 if __name__ == "__main__":
