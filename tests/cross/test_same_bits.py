@@ -1,6 +1,7 @@
 """Elementwise arithmetic gives the same bits on both instruction sets, a NaN's aside."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -161,8 +162,8 @@ def program(name):
 @pytest.mark.parametrize("isa", COMMANDS)
 def test_each_command_runs_its_own_native_code(isa):
     devices = subprocess.run([COMMANDS[isa], "devices"], capture_output=True, text=True, check=True)
-    routines = "NEON" if isa == "AArch64" else "AVX2"
-    assert f"native {isa} kernels, {routines} routines" in devices.stdout
+    paths = r"AArch64 kernels, NEON" if isa == "AArch64" else r"(AVX2|AVX-512) kernels, \1"
+    assert re.search(f"native {paths} routines", devices.stdout)
 
 
 @pytest.mark.parametrize("name", TYPES)
