@@ -18,10 +18,28 @@ INLINE const char *settled(const char *address)
     return address;
 }
 
+/* A deep tile has time to fetch its part of c, and the beginnings of the next rows of a. */
+INLINE void prefetch_around_tile(const lz_block *block, int64_t row, int64_t column, int height,
+                                 int width)
+{
+    enum { SHALLOWEST = 128, LINES_OF_A = 4 };
+    for (int64_t i = row; block->depth >= SHALLOWEST && i < row + height; i++) {
+        UNROLLED (int at = 0; at < width * VECTOR; at += LZ_CACHE_LINE)
+            __builtin_prefetch(block->c + block->c_rows[i] + column * SIZE + at, 1, 2);
+        if (i + height >= block->rows)
+            continue;
+        UNROLLED (int j = 0; j < LINES_OF_A; j++)
+            __builtin_prefetch(block->a + block->a_rows[i + height] + block->a_depth[j * LINE], 0,
+                               2);
+    }
+}
+
 /* A tile of c that is height rows by width vectors, the last of which has last lanes. */
 INLINE void multiply_tile(const lz_block *block, variant v, int64_t row, int64_t column, int height,
                           int width, int last)
 {
+    if (v.b_access == LZ_B_PACKED)
+        prefetch_around_tile(block, row, column, height, width);
     int64_t panel_stride = v.b_access == LZ_B_STREAMED ? PANEL * SIZE : block->b_panel_stride;
     const char *a[TILE_ROWS], *b = settled(block->b + in_panels(column, panel_stride));
     vector sums[TILE_ROWS][MAX_TILE_VECTORS], ys[MAX_TILE_VECTORS];
