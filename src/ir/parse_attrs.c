@@ -338,7 +338,6 @@ static void parse_unaliased(lz_parser *p, const lz_spelling *spelling)
     case LZ_FORM_MIXED:
         attr.ints = *s->at == '[' ? lz_parse_mixed(p, "[]") : parse_list(p, spelling);
         break;
-
     case LZ_FORM_GROUPS: attr.ints = parse_groups(p); break;
     case LZ_FORM_FLAGS: attr.integer = parse_flags(s, spelling); break;
     case LZ_FORM_LAYOUT: parse_layouts(p); return;

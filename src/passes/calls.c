@@ -39,7 +39,6 @@ static bool only_places(const lz_node *node, const char *target)
             !strcmp(target, "annotate_device_placement"));
 }
 
-/* The limits are those of StableHLO's reference interpreter. */
 /* JAX's product of a matrix in compressed rows and a dense vector or matrix */
 
 /* Adds each row of updates to zeros, at its position. One that is out of range is dropped. */
@@ -96,6 +95,7 @@ static lz_value *sparse_product(lz_builder *b, const lz_node *node)
                   lz_build_binary(b, LZ_OP_MULTIPLY, factors, picked));
 }
 
+/* The assertions' limits are those of StableHLO's reference interpreter. */
 bool lz_rule_custom_call(lz_builder *b, const lz_node *node, lz_value **results)
 {
     const char *target = lz_attr_find(node, LZ_A_CALLEE)->string;

@@ -34,8 +34,8 @@ static lz_tensor *imaginary(lz_tensor *x)
     return lz_record_binary(LZ_OP_COMPLEX, lz_splat(x, 0), x);
 }
 
-/* At a base of 0 or one too small to invert, the limits that are finite are used in the place of 0
- * * inf. */
+/* At a base that is 0 or too small to invert, the limits that are finite are used in the place of
+   0 * inf. */
 static lz_tensor *power_slope(lz_tensor *base, lz_tensor *exponent, lz_tensor *power, int i)
 {
     if (i == 1)

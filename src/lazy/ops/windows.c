@@ -212,7 +212,6 @@ static lz_tensor *pool(const placement *p, lz_op combiner, lz_tensor *x, const i
     int64_t dilations[RANK] = {1, 1, 1, 1, 1}, padding[2 * RANK] = {0};
     for (int i = 0; i < p->form.n; i++) {
         int64_t axis = p->form.input[2 + i];
-
         strides[axis] = p->form.strides[i];
         dilations[axis] = p->form.kernel_dilations[i];
         padding[2 * axis] = p->form.padding[2 * i];
